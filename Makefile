@@ -1,0 +1,55 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The lock file is a constraint, so each target installs only what it needs, at the locked versions.
+INSTALL := $(BIN)/uv pip install --quiet --python .venv --constraint requirements.lock
+
+.PHONY: demo test lint test-mysql-versions test-free-threaded drills soak test-image benchmarks dashboards docs lock
+
+demo: .venv/demo
+	@exec $(BIN)/poolwatch demo
+
+test: lint
+	$(BIN)/pytest -m "not slow" --numprocesses 3 --dist loadfile --durations 10
+
+lint: .venv/dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-mysql-versions: .venv/dev
+	MYSQL_FLAVOURS="mysql-5.7 mysql-8.0 mysql-8.4 mysql-9 mariadb" $(BIN)/pytest -m "not slow" tests/databases/mysql
+
+test-free-threaded: .venv/dev
+	$(BIN)/pytest -m slow tests/test_other_pythons.py
+
+drills: .venv/dev
+	$(BIN)/python -m tests.drills
+
+soak: .venv/dev
+	$(BIN)/pytest -m slow -s tests/test_soak.py
+
+test-image: .venv/dev
+	$(BIN)/pytest -m slow tests/shipping/test_image.py
+
+benchmarks: .venv/dev
+	$(BIN)/python -m benchmarks $(ONLY)
+
+dashboards: .venv/dev
+	$(BIN)/python -m dashboards
+
+lock: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \
+		--no-header --no-annotate pyproject.toml --output-file requirements.lock
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint requirements.lock uv
+
+.venv/demo: pyproject.toml requirements.lock | $(BIN)/uv
+	$(INSTALL) --editable ".[demo]"
+	@touch $@
+
+.venv/dev: pyproject.toml requirements.lock | $(BIN)/uv
+	$(INSTALL) --editable ".[demo,postgres]" --group dev
+	@touch $@

@@ -1,0 +1,1 @@
+"""Connection-pool, thread-pool and database-lock health, for Prometheus."""

@@ -1,0 +1,5 @@
+import sys
+
+from poolwatch.cli.main import main
+
+sys.exit(main())

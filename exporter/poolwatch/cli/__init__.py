@@ -1,0 +1,1 @@
+"""The command-line edge, with one module per command."""

@@ -1,0 +1,1 @@
+"""SQL to snapshots, with one folder per engine."""

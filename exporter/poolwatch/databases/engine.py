@@ -1,0 +1,53 @@
+"""What an engine's folder provides. Nothing outside those folders knows one engine from another."""
+
+from importlib import import_module
+from typing import Protocol
+
+from poolwatch.databases.target import Target, TaskTable
+from poolwatch.errors import PoolwatchError
+from poolwatch.model.database import DatabaseSnapshot, DownReason, TaskTableSample
+
+ENGINES_BY_SCHEME = {"mysql": "mysql", "mariadb": "mysql", "postgresql": "postgresql", "postgres": "postgresql"}
+
+
+class UnreachableError(PoolwatchError):
+    """The connection could not be made, or is lost."""
+
+    def __init__(self, reason: DownReason, detail: str) -> None:
+        super().__init__(detail)
+        self.reason = reason
+
+
+class QueryError(PoolwatchError):
+    """One statement failed or was refused, and the connection is still good."""
+
+    def __init__(self, detail: str, code: int | str | None = None) -> None:
+        super().__init__(detail)
+        self.code = code
+
+
+class Reader(Protocol):
+    """One kept connection, used by one thread. Every call ends in bounded time, and may raise UnreachableError."""
+
+    def snapshot(self, *, detail: bool = False) -> DatabaseSnapshot:
+        """Everything but task tables. With `detail`, `sessions` lists every session, with its statement."""
+
+    def task_table(self, table: TaskTable) -> TaskTableSample:
+        """Raises QueryError if the read fails, or would be a full scan."""
+
+    def cancel(self, session_id: int) -> None:
+        """Stop a session's statement. Only `guard --kill` calls this."""
+
+    def close(self) -> None: ...
+
+
+def default_name(target: Target) -> str:
+    """The target's host:port or socket path. Raises ConfigError if its URL or option file is wrong."""
+    name: str = import_module(f"poolwatch.databases.{target.engine}.settings").default_name(target)
+    return name
+
+
+def open_reader(target: Target) -> Reader:
+    """Connect, reading the password afresh. Raises UnreachableError."""
+    reader: Reader = import_module(f"poolwatch.databases.{target.engine}.reader").open_reader(target)
+    return reader

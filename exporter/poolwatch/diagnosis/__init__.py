@@ -1,0 +1,1 @@
+"""Snapshots to findings in words. Pure: no clock, no I/O."""

@@ -1,0 +1,1 @@
+"""Live objects to snapshots, with one small adapter per library."""

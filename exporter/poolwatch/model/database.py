@@ -1,0 +1,145 @@
+"""A database server at one instant. None, or a missing key, means "cannot see" and never zero."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+LockKind = Literal["metadata", "row", "global", "flush", "table", "user"]
+SessionState = Literal["active", "waiting", "idle", "idle_in_transaction", "prepared"]
+DownReason = Literal["refused", "full", "login", "tls", "timeout", "error"]
+TaskPhase = Literal["pending", "working"]
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    """The engine's own words for each remedy, with <id> in place of a session's id."""
+
+    engine: str
+    cancel: str  # Stops a statement, and loses nothing.
+    terminate: str  # Ends a session, which rolls back its transaction.
+    list_prepared: str  # Finds prepared transactions, which have no session to end.
+    roll_back_prepared: str
+
+    def cancel_statement(self, session_id: int) -> str:
+        return self.cancel.replace("<id>", str(session_id))
+
+    def terminate_statement(self, session_id: int) -> str:
+        return self.terminate.replace("<id>", str(session_id))
+
+
+@dataclass(frozen=True, slots=True)
+class Session:
+    id: int  # 0 stands for prepared transactions whose session has left.
+    user: str
+    state: SessionState
+    seconds: float | None = None  # In the current statement, or idle.
+    statement: str = ""  # Without literals.
+    kind: Literal["ddl", "select", "other"] = "other"
+    system: bool = False  # The server's own, or replication's.
+
+
+@dataclass(frozen=True, slots=True)
+class LockWait:
+    """Sessions that wait for one object behind the same blockers. Each waiting session is in exactly one."""
+
+    kind: LockKind
+    schema: str  # Empty when the lock has none, or it is unknown; so too the table.
+    table: str
+    sessions: tuple[int, ...]
+    oldest_seconds: float
+    blockers: tuple[int, ...] = ()  # Direct and certain; empty when unknown.
+
+
+@dataclass(frozen=True, slots=True)
+class RootBlocker:
+    """The head of a chain, with the object through which it holds others up."""
+
+    session_id: int
+    kind: LockKind
+    schema: str
+    table: str
+    waiters: frozenset[int]  # Held up directly or not. Roots may share waiters.
+
+
+@dataclass(frozen=True, slots=True)
+class Locks:
+    # Exact counts for each kind that can be seen, even where `waits` is too costly to read.
+    waiters: Mapping[LockKind, int] = field(default_factory=dict)
+    oldest_wait_seconds: Mapping[LockKind, float] = field(default_factory=dict)
+    waits: tuple[LockWait, ...] = ()
+    roots: tuple[RootBlocker, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """Something that the account can or cannot see."""
+
+    name: str
+    shows: str
+    available: bool
+    fix: str = ""  # The statement or setting that makes it available.
+
+
+@dataclass(frozen=True, slots=True)
+class CollectorRun:
+    name: str
+    success: bool
+    seconds: float
+    skipped: bool = False  # Left out to spare the server.
+    detail: str = ""  # Why it failed or was skipped.
+
+
+@dataclass(frozen=True, slots=True)
+class TaskStatus:
+    status: str
+    phase: TaskPhase
+    rows: int
+    oldest_seconds: float  # When the sample was taken.
+
+
+@dataclass(frozen=True, slots=True)
+class TaskTableSample:
+    table: str
+    taken_at: float  # time.monotonic()
+    statuses: tuple[TaskStatus, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Down:
+    reason: DownReason
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class DatabaseSnapshot:
+    target: str
+    down: Down | None = None
+    dialect: Dialect | None = None
+    version: str = ""
+    addresses: frozenset[str] = frozenset()  # Where clients reach this server, as in ServerSession.address.
+    sources: tuple[Source, ...] = ()
+    collectors: tuple[CollectorRun, ...] = ()
+
+    connections: int | None = None
+    connections_max: int | None = None
+    connections_refused: int | None = None
+    connections_aborted: int | None = None
+    threads_running: int | None = None
+    thread_pool_threads: int | None = None
+    thread_pool_idle_threads: int | None = None
+    thread_pool_max_threads: int | None = None
+    deadlocks: int | None = None
+    lock_wait_timeouts: int | None = None
+
+    session_counts: Mapping[tuple[str, SessionState], int] | None = None  # By user and state.
+    # At least every root, every blocker that a wait names, and every DDL. The rest only when detail was asked for.
+    sessions: Mapping[int, Session] = field(default_factory=dict)
+    locks: Locks = field(default_factory=Locks)
+
+    oldest_transaction_seconds: float | None = None
+    oldest_idle_transaction_seconds: float | None = None
+    oldest_ddl_seconds: float | None = None
+    slow_queries: int | None = None
+    slow_queries_running: int | None = None
+    core_table_slow_queries_running: Mapping[tuple[str, str], int] = field(default_factory=dict)  # By schema, table.
+    task_tables: tuple[TaskTableSample, ...] = ()

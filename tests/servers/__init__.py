@@ -1,0 +1,1 @@
+"""Real servers for tests, drills and benchmarks, each private and on loopback."""
