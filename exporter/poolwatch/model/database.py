@@ -7,7 +7,11 @@ from typing import Literal
 LockKind = Literal["metadata", "row", "global", "flush", "table", "user"]
 SessionState = Literal["active", "waiting", "idle", "idle_in_transaction", "prepared"]
 DownReason = Literal["refused", "full", "login", "tls", "timeout", "error"]
+# "lock" is a statement that exists to take one, such as LOCK TABLES or FLUSH TABLES.
+StatementKind = Literal["ddl", "lock", "select", "other"]
 TaskPhase = Literal["pending", "working"]
+
+PREPARED = 0  # The session id that stands for prepared transactions, which belong to no session.
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,13 +33,19 @@ class Dialect:
 
 @dataclass(frozen=True, slots=True)
 class Session:
-    id: int  # 0 stands for prepared transactions whose session has left.
+    id: int
     user: str
     state: SessionState
     seconds: float | None = None  # In the current statement, or idle.
     statement: str = ""  # Without literals.
-    kind: Literal["ddl", "select", "other"] = "other"
+    kind: StatementKind = "other"
     system: bool = False  # The server's own, or replication's.
+    table: tuple[str, str] = ("", "")  # The schema and table that a DDL statement names first.
+
+    @property
+    def takes_strong_lock(self) -> bool:
+        """Others queue behind such a statement even while it waits, and go on if it is cancelled."""
+        return self.kind in ("ddl", "lock")
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +104,7 @@ class TaskStatus:
     status: str
     phase: TaskPhase
     rows: int
-    oldest_seconds: float  # When the sample was taken.
+    oldest_seconds: float | None  # When the sample was taken. 0 with no rows; None if no row has a time.
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,50 @@
+"""Removes literals and comments from SQL, which may be cut short anywhere.
+
+Another session's quoting mode cannot be seen. Wherever two readings are possible, the rest is dropped.
+"""
+
+import re
+
+CUT = "…"
+
+# No backslash stands before a quote, so it ends in the same place whether or not backslashes escape.
+_STRING = r"{0}(?:[^{0}\\]|\\[^{0}]|{0}{0})*+{0}"
+_NUMBER = r"(?<![\w$])(?:\d|\.\d)(?:[eE][-+]\d|[\w.])*+"
+_SINGLE, _DOUBLE = _STRING.format("'"), _STRING.format('"')
+
+MYSQL = re.compile(
+    rf"""(?P<name>`[^`]*+`)
+    |(?P<literal>{_SINGLE}|{_DOUBLE}|{_NUMBER})
+    |/\*M?!\d*+(?P<code>(?:(?!\*/|/\*|--)[^'"\#`]|`\w*+`)*+)\*/  # The server runs such a comment, or may not.
+    |(?P<comment>/\*(?!M?!).*?\*/|(?:\#|--(?=[\x00-\x20\x7f]|\Z))[^\n]*+)
+    |(?:['"`]|/\*|(?<![\w$])\$\w*+\$).*""",
+    re.VERBOSE | re.DOTALL,
+)
+_TAG = r"(?<![\w$\x80-\U0010ffff])\$(?!\d)[\w\x80-\U0010ffff]*+\$"
+POSTGRESQL = re.compile(
+    rf"""(?P<name>"[^"]*+")
+    |(?P<literal>{_SINGLE}|{_NUMBER}|(?P<tag>{_TAG}).*?(?P=tag))
+    |(?P<comment>/\*(?:(?!/\*).)*?\*/|--[^\n\r]*+)  # Comments nest, so one that holds another is left to the cut.
+    |(?:['"]|/\*|{_TAG}).*""",
+    re.VERBOSE | re.DOTALL,
+)
+
+_LIST = re.compile(r"\?(?: ?, ?\?){3,}")
+
+
+def redact(statement: str, syntax: re.Pattern[str]) -> str:
+    """One line, with ? for each literal. `syntax` is MYSQL or POSTGRESQL."""
+
+    def replace(token: re.Match[str]) -> str:
+        match token.lastgroup:
+            case "name":
+                return token[0]
+            case "literal":
+                return "?"
+            case "code":
+                return f" {syntax.sub(replace, token['code'])} "
+            case "comment":
+                return " "
+        return CUT
+
+    return _LIST.sub(f"?, {CUT}", " ".join(syntax.sub(replace, statement).split()))

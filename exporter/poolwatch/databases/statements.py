@@ -1,0 +1,97 @@
+"""What a statement does and which tables it names, judged from its text once literals and comments are gone."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from poolwatch.databases.redaction import CUT
+from poolwatch.model.database import Session, SessionState, StatementKind
+
+Table = tuple[str, str]  # Schema and name.
+
+MAX_SHOWN_LENGTH = 1000
+
+_KIND = re.compile(
+    r"""(?:SET\ STATEMENT\ .*?\ FOR\ )?[(\ ]*+(?:
+    (?P<ddl>ALTER|CREATE|DROP|RENAME|TRUNCATE|OPTIMIZE|REPAIR|REINDEX|CLUSTER|REFRESH|VACUUM[\ (]+FULL)
+    |(?P<lock>LOCK|FLUSH|BACKUP)
+    |(?P<select>SELECT|WITH(?!.*\b(?:INSERT|(?<!FOR\ )UPDATE|DELETE|MERGE)\b))
+    )\b""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_TOKEN = re.compile(r"""(?:`(?:[^`]|``)*+`|"(?:[^"]|"")*+"|[\w$]++)|\S""")
+_BEFORE_TABLE = {"FROM", "JOIN", "STRAIGHT_JOIN", "INTO", "UPDATE", "TABLE", "TABLES", "TRUNCATE", "INSERT", "REPLACE"}
+_MODIFIERS = {"IF", "NOT", "EXISTS", "ONLY", "IGNORE", "LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "LATERAL"}
+_AFTER_TABLES = {
+    *("WHERE", "SET", "GROUP", "ORDER", "HAVING", "LIMIT", "UNION", "SELECT", "VALUES", "VALUE", "WITH", "FOR"),
+    *("WINDOW", "RETURNING", "ADD", "DROP", "MODIFY", "CHANGE", "ALTER", "RENAME", "ENGINE", "ALGORITHM", "FORCE"),
+}
+
+
+def kind_of(statement: str) -> StatementKind:
+    match = _KIND.match(statement)
+    kinds: tuple[StatementKind, ...] = ("ddl", "lock", "select")
+    return next((kind for kind in kinds if match and match[kind]), "other")
+
+
+def tables_in(statement: str, default_schema: str) -> list[Table]:
+    """In order of appearance. It cannot see through a view, a trigger or a routine."""
+    tokens = [*_TOKEN.findall(statement), "", ""]
+    names_table_after_on = re.match(r"(?:CREATE|DROP) (?:\S+ ){0,2}(?:INDEX|TRIGGER)\b", statement, re.IGNORECASE)
+    found = []
+    expected = False
+    in_list = [False]  # For each open bracket, whether a comma leads to another table.
+    previous = ""
+    for position, token in enumerate(tokens[:-2]):
+        word = token.upper()
+        if previous == ".":
+            pass
+        elif word == "(":
+            in_list.append(expected)
+        elif word == ")":
+            in_list, expected = in_list[:-1] or [False], False
+        elif word == ",":
+            expected = in_list[-1]
+        elif word == "ON" and names_table_after_on:
+            expected, names_table_after_on = True, None
+        elif word in _BEFORE_TABLE:
+            is_function = word in ("INSERT", "REPLACE", "TRUNCATE") and tokens[position + 1] == "("
+            if not (is_function or previous in ("FOR", "KEY") or names_table_after_on):
+                expected = in_list[-1] = True
+        elif word in _AFTER_TABLES:
+            expected = in_list[-1] = False
+        elif expected and word not in _MODIFIERS:
+            expected = False
+            if tokens[position + 1] == ".":
+                found.append((_unquoted(token), _unquoted(tokens[position + 2])))
+            elif len(token) > 1 or token.isalpha():
+                found.append((default_schema, _unquoted(token)))
+        previous = word
+    return list(dict.fromkeys(found))
+
+
+def _unquoted(name: str) -> str:
+    return name[1:-1].replace(name[0] * 2, name[0]) if name.startswith(("`", '"')) else name
+
+
+def count_by_table(statements: Iterable[tuple[str, str]], tables: Sequence[Table]) -> dict[Table, int]:
+    """How many statements, each with its default schema, name each table. Case is ignored, as some servers do."""
+    counts = dict.fromkeys(tables, 0)
+    for statement, schema in statements:
+        named = {(schema.lower(), name.lower()) for schema, name in tables_in(statement, schema)}
+        for schema, name in counts:
+            counts[schema, name] += (schema.lower(), name.lower()) in named
+    return counts
+
+
+def session_running(
+    statement: str, schema: str, *, id: int, user: str, state: SessionState, seconds: float | None, system: bool
+) -> Session:
+    """A session with all that its redacted statement tells. An idle one's last statement has no kind."""
+    kind = kind_of(statement) if state in ("active", "waiting") else "other"
+    tables = tables_in(statement, schema) if kind in ("ddl", "lock") else []
+    shown = statement if len(statement) <= MAX_SHOWN_LENGTH else statement[:MAX_SHOWN_LENGTH] + CUT
+    return Session(id, user, state, seconds, shown, kind, system, tables[0] if tables else ("", ""))
+
+
+def oldest_ddl_seconds(sessions: Iterable[Session]) -> float:
+    return max((one.seconds or 0.0 for one in sessions if one.kind == "ddl"), default=0.0)

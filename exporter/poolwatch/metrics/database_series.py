@@ -1,0 +1,111 @@
+"""Turns a server's users, waits and roots into a bounded number of series."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from heapq import nlargest
+
+from poolwatch.model.database import DatabaseSnapshot, RootBlocker, Session
+from poolwatch.model.labels import OTHER
+
+MAX_USERS = 50
+MAX_TABLES = 100  # For each metric that has a table label; the ones with most waiters are kept.
+
+Labels = tuple[str, ...]
+
+
+def _largest(sizes: Mapping[Labels, float], limit: int) -> set[Labels]:
+    # Ties go by name, so that the same series are kept from one scrape to the next.
+    return set(sizes if len(sizes) <= limit else nlargest(limit, sizes, key=lambda key: (sizes[key], key)))
+
+
+def sessions(db: DatabaseSnapshot) -> Mapping[Labels, int]:
+    counts = db.session_counts or {}
+    by_user: Counter[Labels] = Counter()
+    for (user, _), count in counts.items():
+        by_user[user,] += count
+    kept = _largest(by_user, MAX_USERS)
+    series: Counter[Labels] = Counter()
+    for (user, state), count in counts.items():
+        series[user if (user,) in kept else OTHER, state] += count
+    return series
+
+
+def table_waiters(db: DatabaseSnapshot) -> Mapping[Labels, int]:
+    counts: Counter[Labels] = Counter()
+    for wait in db.locks.waits:
+        if wait.schema or wait.table:
+            counts[wait.kind, wait.schema, wait.table] += len(wait.sessions)
+    kept = _largest(counts, MAX_TABLES)
+    series: Counter[Labels] = Counter()
+    for key, count in counts.items():
+        series[key if key in kept else (key[0], OTHER, OTHER)] += count
+    return series
+
+
+def _root_groups(db: DatabaseSnapshot) -> tuple[dict[Labels, list[RootBlocker]], dict[Labels, list[RootBlocker]]]:
+    """The roots of each series that keeps its names, and of each folded one."""
+    groups = defaultdict(list)
+    for root in db.locks.roots:
+        session = db.sessions[root.session_id]
+        groups[root.kind, root.schema, root.table, session.user, session.state].append(root)
+    kept = _largest({key: max(len(root.waiters) for root in roots) for key, roots in groups.items()}, MAX_TABLES)
+    named: dict[Labels, list[RootBlocker]] = {}
+    folded: dict[Labels, list[RootBlocker]] = {}
+    for key, roots in groups.items():
+        if key in kept and key[1:4] != (OTHER,) * 3:
+            named[key] = roots
+        else:
+            folded.setdefault((key[0], OTHER, OTHER, OTHER, key[4]), []).extend(roots)
+    return named, folded
+
+
+def root_waiters(db: DatabaseSnapshot) -> Mapping[Labels, int]:
+    named, folded = _root_groups(db)
+    return {key: len(frozenset().union(*{root.waiters for root in roots})) for key, roots in (named | folded).items()}
+
+
+def root_counts(db: DatabaseSnapshot) -> Mapping[Labels, int]:
+    named, folded = _root_groups(db)
+    return {key: len({root.session_id for root in roots}) for key, roots in (named | folded).items()}
+
+
+def _oldest(sessions: Iterable[Session]) -> int:
+    return max(sessions, key=lambda session: (session.seconds or 0, -session.id)).id
+
+
+def root_ids(db: DatabaseSnapshot) -> Mapping[Labels, int]:
+    named, _ = _root_groups(db)
+    return {key: _oldest(db.sessions[root.session_id] for root in roots) for key, roots in named.items()}
+
+
+def _oldest_by_table(db: DatabaseSnapshot, found: Iterable[tuple[Labels, Session]]) -> Mapping[Labels, int]:
+    groups = defaultdict(list)
+    for table, session in found:
+        groups[table].append(session)
+    sizes = dict.fromkeys(groups, 0)
+    for wait in db.locks.waits:
+        if (wait.schema, wait.table) in sizes:
+            sizes[wait.schema, wait.table] += len(wait.sessions)
+    kept = _largest(sizes, MAX_TABLES)
+    return {table: _oldest(sessions) for table, sessions in groups.items() if table in kept}
+
+
+def waiting_ddl_ids(db: DatabaseSnapshot) -> Mapping[Labels, int]:
+    ddl = {session.id for session in db.sessions.values() if session.takes_strong_lock}
+    found = (
+        ((wait.schema, wait.table) if wait.schema or wait.table else session.table, session)
+        for wait in db.locks.waits
+        if wait.kind == "metadata"
+        for session in map(db.sessions.__getitem__, ddl.intersection(wait.sessions))
+    )
+    return _oldest_by_table(db, found)
+
+
+def blocking_ddl_ids(db: DatabaseSnapshot) -> Mapping[Labels, int]:
+    found = (
+        ((root.schema, root.table), session)
+        for root in db.locks.roots
+        if root.kind == "metadata" and (session := db.sessions[root.session_id]).kind == "ddl"
+        if session.state == "active"
+    )
+    return _oldest_by_table(db, found)
