@@ -1,0 +1,1 @@
+"""Lock scenes, staged on real servers."""
