@@ -18,7 +18,7 @@ CONDA = {
     "mysql-8.4": ["mysql-server 8.4.*", "mysql-client 8.4.*"],
     "mysql-9": ["mysql-server 9.*", "mysql-client 9.*"],
     "postgresql": ["postgresql 18.*"],
-    "python-newest": ["python 3.15.*", "python-gil"],
+    "python-newest": ["python 3.15.* *_cp315"],
     "python-free-threaded": ["python-freethreading 3.14.*"],
     "docker-compose": ["docker-compose"],
 }

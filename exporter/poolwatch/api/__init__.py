@@ -1,0 +1,1 @@
+"""What applications call. It joins instrument/ to a prometheus-client registry."""

@@ -1,0 +1,86 @@
+"""concurrent.futures.ThreadPoolExecutor, hooked where it queues a work item."""
+
+import gc
+import sys
+import traceback
+from collections.abc import Iterator
+from concurrent.futures import thread
+from time import monotonic
+from typing import Any
+
+from poolwatch.instrument.adapters import Ledgers
+from poolwatch.instrument.adapters.futures import admitter, adopt, count_refusals
+from poolwatch.instrument.executor_ledger import ExecutorLedger, Staffing
+from poolwatch.instrument.hooking import once, require
+from poolwatch.instrument.stacks import frames_are_safe_to_read
+from poolwatch.instrument.tasks import FutureTask, settle
+from poolwatch.instrument.workers import WORKERS
+
+
+class _WatchedQueue:
+    """Workers that started before `watch` hold the real queue, so items must still go into that one."""
+
+    def __init__(self, queue: Any, ledger: ExecutorLedger) -> None:
+        self.get, self.get_nowait, self.qsize, self.empty = queue.get, queue.get_nowait, queue.qsize, queue.empty
+        self._put = queue.put
+        self._ledger = ledger
+        self._admit = admitter(ledger)
+
+    def put(self, item: Any) -> None:
+        if item is not None:  # None wakes a worker so that it can exit.
+            future = item.future
+            self._admit(future)
+            item.future = FutureTask(future, self._ledger)
+        self._put(item)
+
+
+def _staffing(executor: Any) -> Staffing:
+    return Staffing(executor._max_workers, len(executor._threads), closed=bool(executor._shutdown or executor._broken))
+
+
+def _queued_items(queue: Any) -> Iterator[Any]:
+    # Taking them out and putting them back could reorder them. SimpleQueue holds them directly or in one list.
+    for held in gc.get_referents(queue):
+        yield from (
+            item for item in (held[:] if isinstance(held, list) else [held]) if isinstance(item, thread._WorkItem)
+        )
+
+
+def _running_items(executor: Any) -> Iterator[tuple[int, Any]]:
+    tops = sys._current_frames() if executor._threads and frames_are_safe_to_read() else {}
+    for ident in tops.keys() & {worker.ident for worker in executor._threads}:
+        for frame, _ in traceback.walk_stack(tops[ident]):
+            if frame.f_code is thread._WorkItem.run.__code__ and (item := frame.f_locals.get("self")):
+                yield ident, item
+
+
+def _adopt_earlier_tasks(executor: Any, ledger: ExecutorLedger) -> None:
+    # In this order, so that an item that moves from the queue to a worker meanwhile is still found.
+    threads: dict[Any, int | None] = dict.fromkeys(_queued_items(executor._work_queue))
+    threads.update((item, ident) for ident, item in _running_items(executor))
+    for item, ident in threads.items():
+        future = item.future
+        adopt(item, FutureTask(future, ledger))
+        if future.running():
+            ledger.start(future, monotonic())
+            if ident is not None:
+                WORKERS[ident] = worker = (ledger, future)
+                if future not in ledger.running.since and WORKERS.get(ident) is worker:
+                    WORKERS.pop(ident, None)
+        if future.done():
+            settle(ledger, future)  # It may have ended while it was being moved from queued to running.
+
+
+@once
+def hook(executor: Any) -> ExecutorLedger:
+    require(executor, "_work_queue", "_shutdown_lock", "_max_workers", "_threads", "_shutdown", "_broken")
+    ledger = ExecutorLedger(executor, _staffing)
+    with executor._shutdown_lock:
+        _adopt_earlier_tasks(executor, ledger)
+        executor._work_queue = _WatchedQueue(executor._work_queue, ledger)
+        count_refusals(executor, ledger)
+    return ledger
+
+
+def attach(executor: Any) -> Ledgers:
+    return [hook(executor)]

@@ -1,0 +1,151 @@
+"""The books of one connection pool."""
+
+import heapq
+import sys
+import threading
+from collections.abc import Awaitable, Callable, Hashable
+from dataclasses import dataclass
+from math import inf
+from operator import itemgetter
+from time import monotonic
+from typing import Any, TypeVar
+
+from poolwatch.instrument.call_sites import Site, call_site_across_greenlet
+from poolwatch.instrument.ledger import Ledger, ratio
+from poolwatch.instrument.openings import Openings
+from poolwatch.instrument.spans import Slots, Spans
+from poolwatch.instrument.tallies import CANCELLED, ERROR, TIMEOUT, outcome_of
+from poolwatch.model.application import LONG_HOLD_SECONDS, Checkout, ConnectionPoolSnapshot, ServerSession
+
+T = TypeVar("T")
+Ticket = tuple[int, object]  # The waiting thread, and something unique.
+
+_NOTEWORTHY_SECONDS = 1.0
+_MAX_CHECKOUTS_LISTED = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Stock:
+    """What only the pool itself knows."""
+
+    max_size: int | None
+    idle: int | None
+    in_use: int | None = None  # Where the pool keeps count, since that covers checkouts from before `watch`.
+    closed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Library:
+    """How to read one library's pool. None of these may block, or talk to a server."""
+
+    stock: Callable[[Any], Stock]
+    key_of: Callable[[Any], Hashable]  # From what an acquire returns, to what a release can name.
+    timeout_errors: tuple[type[BaseException], ...] = ()
+    is_closed: Callable[[Any], bool] = lambda connection: False
+    session_of: Callable[[Any, Any], ServerSession | None] = lambda pool, key: None
+
+
+class ConnectionLedger(Ledger[ConnectionPoolSnapshot]):
+    def __init__(self, pool: object, library: Library) -> None:
+        self._library = library
+        self._key_of = library.key_of
+        self._max_size = library.stock(pool).max_size
+        super().__init__(pool)
+
+    def clear(self) -> None:
+        self.waits = Spans()
+        self.holds = Slots()
+        self.holds.limit = self._max_size or inf
+        self.openings = Openings(self._library.is_closed)
+        self._sites: dict[Hashable, Site | None] = {}
+
+    def acquire(self, call: Callable[[], T]) -> T:
+        ticket = self.begin_wait()
+        try:
+            connection = call()
+        except BaseException as error:
+            self.give_up(ticket, error)
+            raise
+        self.check_out(ticket, self._key_of(connection))
+        return connection
+
+    async def acquire_async(self, call: Awaitable[T]) -> T:
+        ticket = self.begin_wait()
+        try:
+            connection = await call
+        except BaseException as error:
+            self.give_up(ticket, error)
+            raise
+        self.check_out(ticket, self._key_of(connection))
+        return connection
+
+    def begin_wait(self) -> Ticket:
+        ticket = (threading.get_ident(), object())
+        self.waits.since[ticket] = monotonic()
+        return ticket
+
+    def give_up(self, ticket: Ticket, error: BaseException | None) -> None:
+        now = monotonic()
+        outcome = TIMEOUT if isinstance(error, self._library.timeout_errors) else outcome_of(error)
+        if outcome == CANCELLED:
+            # A caller's own deadline arrives as a cancellation. One that hits a prompt acquire is no fault of the pool.
+            kept_waiting = self.holds.full or now - self.waits.since.get(ticket, now) >= _NOTEWORTHY_SECONDS
+            outcome = TIMEOUT if kept_waiting else ERROR
+        self.waits.end(ticket, now, outcome)
+
+    def check_out(self, ticket: Ticket, key: Hashable) -> None:
+        now = monotonic()
+        self.waits.end(ticket, now)
+        self._sites[key] = call_site_across_greenlet(sys._getframe(2))
+        self.holds.begin(key, now)
+
+    def check_in(self, key: Hashable) -> None:
+        """Call it before the pool can hand the connection to the next caller."""
+        self._sites.pop(key, None)
+        self.holds.end(key, monotonic())
+
+    def waiting_threads(self) -> set[int]:
+        tickets: dict[Any, float] = self.waits.since.copy()
+        return {thread for thread, _ in tickets}
+
+    def _checkout(self, pool: object, key: Hashable, since: float) -> Checkout:
+        site = self._sites.get(key)
+        try:
+            session = self._library.session_of(pool, key)
+        except Exception:  # Its owner may be closing it right now, and each driver fails in its own way.
+            session = None
+        return Checkout(since, f"{site[0]}:{site[1]}" if site else "", session)
+
+    def snapshot(self, name: str) -> ConnectionPoolSnapshot:
+        pool, now = self.pool(), monotonic()
+        stock = Stock(self._max_size, 0, 0, closed=True) if pool is None else self._library.stock(pool)
+        self._max_size = stock.max_size
+        self.holds.limit = stock.max_size or inf
+        acquire, outcomes = self.waits.timings.read()
+        hold = self.holds.timings.read()[0]
+        busy_seconds, saturated_seconds = self.holds.read_seconds(hold.seconds, now)
+        opened, closed = self.openings.read()
+        held = self.holds.since.copy()
+        noteworthy = [(key, since) for key, since in held.items() if now - since >= _NOTEWORTHY_SECONDS]
+        listed = heapq.nsmallest(_MAX_CHECKOUTS_LISTED, noteworthy, key=itemgetter(1))
+        in_use = len(held) if stock.in_use is None else stock.in_use
+        return ConnectionPoolSnapshot(
+            name,
+            members=int(not stock.closed or in_use > 0),
+            acquire=acquire,
+            hold=hold,
+            timeouts=int(outcomes["timeout"]),
+            opened=opened,
+            closed=closed,
+            busy_seconds=busy_seconds,
+            saturated_seconds=saturated_seconds,
+            in_use=in_use,
+            idle=stock.idle,
+            max_size=stock.max_size,
+            utilization=ratio(in_use, stock.max_size),
+            waiters=len(self.waits.since),
+            long_held=sum(now - since > LONG_HOLD_SECONDS for _, since in noteworthy),
+            oldest_waiter_at=self.waits.oldest(),
+            oldest_checkout_at=min(held.values(), default=None),
+            checkouts=tuple(self._checkout(pool, key, since) for key, since in listed),
+        )

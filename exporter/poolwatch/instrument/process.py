@@ -1,0 +1,62 @@
+"""This process: CPU, memory, threads, files and time in garbage collection."""
+
+import gc
+import os
+from functools import cache
+from time import monotonic, perf_counter
+from typing import TYPE_CHECKING
+
+from poolwatch.model.application import ProcessSnapshot
+
+if TYPE_CHECKING:
+    import psutil
+
+
+class _CollectionTimer:
+    """Collections never overlap, so plain attributes are safe."""
+
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        self.seconds = [0.0, 0.0, 0.0]
+        self._started_at = perf_counter()
+
+    def note(self, phase: str, details: dict[str, int]) -> None:
+        if phase == "start":
+            self._started_at = perf_counter()
+        else:
+            self.seconds[details["generation"]] += perf_counter() - self._started_at
+
+
+@cache
+def collection_timer() -> _CollectionTimer:
+    """The first call starts it."""
+    timer = _CollectionTimer()
+    gc.callbacks.append(timer.note)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=timer.clear)
+    return timer
+
+
+@cache
+def _process(pid: int) -> "psutil.Process":
+    import psutil  # Not at start-up, which it would slow.
+
+    return psutil.Process(pid)
+
+
+def read_process() -> ProcessSnapshot:
+    process = _process(os.getpid())
+    with process.oneshot():
+        cpu = process.cpu_times()
+        return ProcessSnapshot(
+            "",
+            members=1,
+            cpu_seconds=cpu.user + cpu.system,
+            gc_seconds={str(generation): seconds for generation, seconds in enumerate(collection_timer().seconds)},
+            resident_bytes=process.memory_info().rss,
+            threads=process.num_threads(),
+            open_files=process.num_fds() if os.name == "posix" else getattr(process, "num_handles")(),  # noqa: B009
+            read_at=monotonic(),
+        )
