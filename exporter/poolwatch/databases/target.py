@@ -13,6 +13,7 @@ class TaskTable:
     pending: tuple[str, ...] = ()
     working: tuple[str, ...] = ()
     interval_seconds: float = 30.0
+    time_zone: str = ""  # Of a time column that carries none. Empty means the server's.
 
     @property
     def name(self) -> str:
@@ -30,3 +31,4 @@ class Target:
     slow_query_seconds: float = 10.0
     core_tables: tuple[tuple[str, str], ...] = ()  # Schema and table.
     task_tables: tuple[TaskTable, ...] = ()
+    labels: tuple[tuple[str, str], ...] = ()  # For Prometheus to attach, through /sd.

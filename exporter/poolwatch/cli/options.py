@@ -1,0 +1,75 @@
+"""Flags that several commands share."""
+
+import argparse
+import os
+from pathlib import Path
+
+from poolwatch.config.address import DEFAULT_ADDRESS
+from poolwatch.config.targets import OPTION_FILE_URL, distinct, parse_db
+from poolwatch.databases.target import Target
+from poolwatch.errors import ConfigError
+
+
+def _path(text: str) -> Path:
+    if "://" in text:
+        raise argparse.ArgumentTypeError("this takes a file; a URL goes after --db")
+    # A shell leaves the ~ in --flag=~/file alone.
+    return Path(os.path.expanduser(text)).absolute()
+
+
+def add_database_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("databases")
+    group.add_argument(
+        "--db",
+        action="append",
+        default=[],
+        metavar="[NAME=]URL",
+        help="a mysql://, mariadb:// or postgresql:// server; repeat it for more",
+    )
+    group.add_argument(
+        "--db.password-file", dest="password_file", type=_path, metavar="FILE", help="holds the password for each --db"
+    )
+    group.add_argument(
+        "--db.password-env", dest="password_env", metavar="VARIABLE", help="holds the password for each --db"
+    )
+    group.add_argument(
+        "--defaults-file", type=_path, metavar="FILE", help="a mysql client option file; alone, it is a target"
+    )
+    group.add_argument("--config.file", dest="config_file", type=_path, metavar="FILE", help="targets, in YAML")
+
+
+def add_web_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("endpoint")
+    group.add_argument(
+        "--web.listen-address",
+        dest="listen_address",
+        default=DEFAULT_ADDRESS,
+        metavar="[HOST]:PORT",
+        help="where to listen (default: %(default)s)",
+    )
+    group.add_argument(
+        "--web.config.file",
+        dest="web_config_file",
+        type=_path,
+        metavar="FILE",
+        help="TLS and authentication, in the official exporters' format",
+    )
+
+
+def targets_from(options: argparse.Namespace) -> list[Target]:
+    """Reads the files afresh. The list is empty when no flag names a database."""
+    urls = options.db or ([OPTION_FILE_URL] if options.defaults_file and not options.config_file else [])
+    if not urls and (options.password_file or options.password_env):
+        raise ConfigError("--db.password-file and --db.password-env go with --db or --defaults-file")
+    shared = {name: getattr(options, name) for name in ("defaults_file", "password_file", "password_env")}
+    targets = []
+    for number, url in enumerate(urls, 1):
+        try:
+            targets.append(parse_db(url, **shared))
+        except ConfigError as error:
+            raise ConfigError(f"--db number {number}: {error}" if len(urls) > 1 else str(error)) from None
+    if options.config_file:
+        from poolwatch.config.targets_file import read_targets  # YAML costs 2 MB, and most runs have none.
+
+        targets += read_targets(options.config_file, options.defaults_file)
+    return distinct(targets)

@@ -1,0 +1,99 @@
+"""Every target of one process. Each is read on its own thread, so that none waits for another."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Mapping, Sequence
+
+from poolwatch.databases.poller import Poller
+from poolwatch.databases.shared_call import SharedCall
+from poolwatch.databases.target import Target
+from poolwatch.model.database import DatabaseSnapshot, Down
+
+DEFAULT_TIMEOUT_SECONDS = 4.5
+_MAX_AGE_SECONDS = 1.0
+# How long others wait for a target that is known to hang. Its attempt goes on, and ends the suspicion if it works.
+_HUNG_GRACE_SECONDS = 0.1
+_CLOSE_SECONDS = 1.0
+
+
+class _Watched:
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.hangs = False
+        self._poller = Poller(target)
+        self.call = SharedCall(f"poolwatch-db-{target.name}", self._collect, self._poller.close)
+
+    def _collect(self, detail: bool) -> tuple[DatabaseSnapshot, float]:
+        snapshot = self._poller.collect(detail)
+        self.hangs = snapshot.down is not None and snapshot.down.reason == "timeout"
+        return snapshot, time.monotonic()
+
+
+class Targets:
+    """Nothing connects until it is first asked for. Any thread, and any event loop, may use this."""
+
+    def __init__(self, targets: Iterable[Target] = ()) -> None:
+        self._watched: dict[str, _Watched] = {}
+        self.replace(targets)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._watched)
+
+    @property
+    def labels(self) -> Mapping[str, Mapping[str, str]]:
+        """Each target's own labels, by its name."""
+        return {name: dict(watched.target.labels) for name, watched in self._watched.items()}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._watched
+
+    def replace(self, targets: Iterable[Target]) -> None:
+        """A target that has not changed keeps its connection."""
+        old = {watched.target: watched for watched in self._watched.values()}
+        self._watched = {target.name: old.pop(target, None) or _Watched(target) for target in targets}
+        for watched in old.values():
+            watched.call.close()
+
+    def close(self) -> None:
+        """Says goodbye to each server that answers, and leaves a hung one to its daemon thread."""
+        closing, deadline = list(self._watched.values()), time.monotonic() + _CLOSE_SECONDS
+        self.replace(())
+        for watched in closing:
+            watched.call.join(deadline - time.monotonic())
+
+    async def snapshots(
+        self, names: Iterable[str] | None = None, *, timeout: float = DEFAULT_TIMEOUT_SECONDS, detail: bool = False
+    ) -> list[DatabaseSnapshot]:
+        """Fresh snapshots within `timeout`. A target that has not answered by then is down."""
+        everyone = self._watched
+        chosen = [everyone[name] for name in (everyone if names is None else names) if name in everyone]
+        deadline = time.monotonic() + timeout
+        # Among several, the quick ones may grow stale while a slow one is awaited. Time is kept to read them again.
+        reserve = min(_MAX_AGE_SECONDS, timeout / 5) if len(chosen) > 1 else 0.0
+        answers = await _ask(chosen, detail, timeout - reserve)
+        for watched in chosen:
+            watched.hangs |= watched not in answers
+        now = time.monotonic()
+        stale = [one for one, (snapshot, at) in answers.items() if not snapshot.down and now - at > _MAX_AGE_SECONDS]
+        answers |= await _ask(stale, detail, min(deadline - now, _MAX_AGE_SECONDS))
+        silent = Down("timeout", "it did not answer in time")
+        return [answers[one][0] if one in answers else DatabaseSnapshot(one.target.name, silent) for one in chosen]
+
+
+async def _ask(
+    chosen: Sequence[_Watched], detail: bool, timeout: float
+) -> dict[_Watched, tuple[DatabaseSnapshot, float]]:
+    if not chosen:
+        return {}
+    deadline = time.monotonic() + timeout
+    hung = {one for one in chosen if one.hangs}
+    futures = {one: one.call.request(detail=detail) for one in chosen}
+    try:
+        await asyncio.wait([futures[one] for one in chosen if one not in hung] or futures.values(), timeout=timeout)
+        if unanswered := [futures[one] for one in hung if not futures[one].done()]:
+            await asyncio.wait(unanswered, timeout=min(_HUNG_GRACE_SECONDS, deadline - time.monotonic()))
+        return {one: future.result() for one, future in futures.items() if future.done() and not future.cancelled()}
+    finally:
+        for future in futures.values():
+            future.cancel()

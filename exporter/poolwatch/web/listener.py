@@ -1,0 +1,113 @@
+"""The listening socket, and a bound on how many clients stay connected and for how long."""
+
+import asyncio
+import errno
+import logging
+import os
+import socket
+import ssl
+import time
+import weakref
+from collections.abc import Callable
+
+from aiohttp import web
+
+from poolwatch.config.address import parse_address
+from poolwatch.errors import ConfigError
+
+log = logging.getLogger(__name__)
+
+# With no new request for this long, a client is idle, sends too slowly or does not read. No scrape takes as long.
+QUIET_SECONDS = 90.0
+MAX_CLIENTS = 512
+_HANDSHAKE_SECONDS = 10.0
+
+_listeners: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+
+
+def _close_inherited() -> None:
+    """A forked child has no thread to answer with, and would keep the port after its parent has gone."""
+    for listener in list(_listeners):
+        listener.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_close_inherited)
+
+
+def listen(address: str) -> socket.socket:
+    host, port = parse_address(address)
+    try:
+        if not host and socket.has_dualstack_ipv6():
+            listener = socket.create_server(("", port), family=socket.AF_INET6, dualstack_ipv6=True, backlog=1024)
+        else:
+            found = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
+            family, *_, where = min(found, key=lambda one: one[0] != socket.AF_INET)
+            listener = socket.create_server(where, family=family, backlog=1024)
+    except (socket.gaierror, UnicodeError):
+        raise ConfigError(f"cannot listen on {address}: no such host") from None
+    except OSError as error:
+        in_use = error.errno == errno.EADDRINUSE
+        why = "the port is already in use; choose another" if in_use else os.strerror(error.errno or 0)
+        raise ConfigError(f"cannot listen on {address}: {why}") from None
+    listener.setblocking(False)
+    _listeners.add(listener)
+    return listener
+
+
+class Clients:
+    """Accepts connections itself, so that each gets the certificate of the moment and none can stay for ever."""
+
+    def __init__(self) -> None:
+        self._last_heard: dict[web.RequestHandler, float] = {}  # The quietest comes first.
+        self._handshakes: set[asyncio.Task[None]] = set()
+
+    def heard_from(self, client: web.RequestHandler) -> None:
+        self._last_heard.pop(client, None)
+        self._last_heard[client] = time.monotonic()
+
+    async def accept(
+        self, listener: socket.socket, server: web.Server, tls: Callable[[], ssl.SSLContext | None]
+    ) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            try:
+                connection, _ = await loop.sock_accept(listener)
+            except OSError as error:  # Most likely the process is out of file descriptors.
+                log.debug("cannot accept a connection: %s", error)
+                await asyncio.sleep(0.1)
+                continue
+            handshake = loop.create_task(self._connect(connection, server, tls()))
+            self._handshakes.add(handshake)
+            handshake.add_done_callback(self._handshakes.discard)
+            if len(self._last_heard) + len(self._handshakes) > MAX_CLIENTS:
+                self.drop(quiet_for=QUIET_SECONDS, keep=MAX_CLIENTS - len(self._handshakes))
+            while len(self._handshakes) >= MAX_CLIENTS:
+                await asyncio.wait(self._handshakes, return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.sleep(0)  # Accepting does not yield while more are waiting.
+
+    async def drop_the_quiet(self) -> None:
+        while True:
+            await asyncio.sleep(QUIET_SECONDS / 10)
+            self.drop(quiet_for=QUIET_SECONDS, keep=MAX_CLIENTS)
+
+    def drop(self, *, quiet_for: float, keep: int) -> None:
+        self._last_heard = {client: at for client, at in self._last_heard.items() if client.transport}
+        now = time.monotonic()
+        for client, heard_at in list(self._last_heard.items()):
+            if len(self._last_heard) <= keep and now - heard_at < quiet_for:
+                break
+            del self._last_heard[client]
+            if client.transport:
+                client.transport.abort()  # `close` would wait for the client to read.
+
+    async def _connect(self, connection: socket.socket, server: web.Server, tls: ssl.SSLContext | None) -> None:
+        try:
+            _, client = await asyncio.get_running_loop().connect_accepted_socket(
+                server, connection, ssl=tls, ssl_handshake_timeout=_HANDSHAKE_SECONDS if tls else None
+            )
+        except OSError as error:
+            log.debug("a client's handshake failed: %s", error)
+            connection.close()
+        else:
+            self.heard_from(client)

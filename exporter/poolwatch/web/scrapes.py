@@ -1,0 +1,120 @@
+"""The paths that Prometheus reads."""
+
+import asyncio
+import gzip
+import logging
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from aiohttp import web
+from prometheus_client.exposition import choose_encoder, gzip_accepted
+from prometheus_client.metrics_core import Metric as Family
+
+from poolwatch.databases.shared_call import SharedCall
+from poolwatch.databases.targets import DEFAULT_TIMEOUT_SECONDS
+from poolwatch.metrics.catalogue import application_families, database_families
+from poolwatch.model.database import DatabaseSnapshot
+from poolwatch.web.access import is_loopback
+from poolwatch.web.sources import Sources
+
+log = logging.getLogger(__name__)
+
+MAX_TIMEOUT_SECONDS = 60.0
+_ANSWER_SECONDS = 0.5  # Of a scrape's timeout, this much is kept for rendering and the network.
+_ANSWER_SECONDS_PER_TARGET = 0.005
+# Up to this, rendering takes a few milliseconds, and handing it to a thread would be a good part of the cost.
+_SMALL_SAMPLES, _SMALL_TARGETS = 1000, 2
+
+
+class _Families(list[Family]):
+    """What prometheus-client's encoders take for a registry."""
+
+    def collect(self) -> Iterable[Family]:
+        return self
+
+
+class Scrapes:
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+        self._families = SharedCall("poolwatch-collect", lambda _: list(sources.families()))
+        self._own_families = SharedCall("poolwatch-collect-own", lambda _: application_families(sources.application()))
+        self._failing = False
+
+    def routes(self) -> list[web.RouteDef]:
+        return [web.get("/metrics", self._metrics), web.get("/probe", self._probe), web.get("/sd", self._discovery)]
+
+    def close(self) -> None:
+        self._families.close()
+        self._own_families.close()
+
+    async def _metrics(self, request: web.Request) -> web.Response:
+        timeout = _time_to_collect(request, len(self._sources.targets.names))
+        deadline = time.monotonic() + timeout
+        pending = self._families.request()
+        try:
+            databases = await self._sources.targets.snapshots(timeout=timeout)
+            families = await self._application(pending, deadline)
+        finally:
+            pending.cancel()
+        return await _respond(request, families, databases)
+
+    async def _application(self, pending: asyncio.Future[list[Family]], deadline: float) -> list[Family]:
+        """Another collector in the registry may fail, or wait for the very pool that is stuck. Ours still go out."""
+        try:
+            async with asyncio.timeout_at(deadline):
+                families = await pending
+        except Exception:
+            if not self._failing:
+                log.exception("a collector failed or hangs, so /metrics has only poolwatch's series until it recovers")
+            self._failing = True
+            try:
+                async with asyncio.timeout(_ANSWER_SECONDS):
+                    return await self._own_families.request()
+            except TimeoutError:
+                raise web.HTTPServiceUnavailable(text="The pools could not be read in time.\n") from None
+        self._failing = False
+        return families
+
+    async def _probe(self, request: web.Request) -> web.Response:
+        names = request.query.getall("target", [])
+        if len(names) != 1:
+            raise web.HTTPBadRequest(text="Name one target: /probe?target=NAME. /sd lists them.\n")
+        if names[0] not in self._sources.targets:
+            raise web.HTTPNotFound(text="No target has that name. /sd lists them.\n")
+        databases = await self._sources.targets.snapshots(names, timeout=_time_to_collect(request, 1))
+        return await _respond(request, [], databases)
+
+    async def _discovery(self, request: web.Request) -> web.Response:
+        """Sends Prometheus back to the address at which it found this exporter."""
+        probe = {"__scheme__": request.scheme, "__metrics_path__": "/probe"}
+        return web.json_response(
+            [
+                {"targets": [request.host], "labels": {**probe, "__param_target": name, "instance": name, **labels}}
+                for name, labels in self._sources.targets.labels.items()
+            ]
+        )
+
+
+def _time_to_collect(request: web.Request, targets: int) -> float:
+    try:
+        allowed = float(request.headers.get("X-Prometheus-Scrape-Timeout-Seconds", "nan"))
+    except ValueError:
+        allowed = 0.0
+    allowed = min(allowed, MAX_TIMEOUT_SECONDS) if allowed > 0 else DEFAULT_TIMEOUT_SECONDS + _ANSWER_SECONDS
+    return max(allowed - _ANSWER_SECONDS - _ANSWER_SECONDS_PER_TARGET * targets, allowed / 2)
+
+
+async def _respond(request: web.Request, families: list[Family], databases: Sequence[DatabaseSnapshot]) -> web.Response:
+    encode: Any
+    encode, content_type = choose_encoder(",".join(request.headers.getall("Accept", [])))
+    # Over loopback, compressing costs more than it saves.
+    compress = gzip_accepted(request.headers.get("Accept-Encoding", "")) and not is_loopback(request.remote or "")
+
+    def render() -> bytes:
+        body: bytes = encode(_Families([*families, *database_families(databases)]))
+        return gzip.compress(body, compresslevel=1) if compress else body
+
+    small = len(databases) <= _SMALL_TARGETS and sum(len(family.samples) for family in families) <= _SMALL_SAMPLES
+    headers = {"Content-Type": content_type, **({"Content-Encoding": "gzip"} if compress else {})}
+    return web.Response(body=render() if small else await asyncio.to_thread(render), headers=headers)
