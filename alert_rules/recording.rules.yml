@@ -122,3 +122,10 @@ groups:
       # Databases
       - record: poolwatch:db_connections:ratio
         expr: poolwatch_db_connections / (poolwatch_db_connections_max > 0)
+      - record: poolwatch:guard_actions:increase5m
+        expr: |
+          poolwatch_guard_actions_total
+            unless last_over_time(poolwatch_guard_actions_total[1h] offset 5m)
+            unless on (job, instance) poolwatch:old_process:newly_scraped
+          or
+          increase(poolwatch_guard_actions_total[5m])

@@ -1,0 +1,66 @@
+# An Alertmanager configuration to start from. Put in your own two URLs.
+route:
+  receiver: chat
+  # One notification for each pool, operation or database, however many instances it has.
+  group_by: [alertname, cluster, namespace, job, operation, pool, loop, target]
+  # Long enough for a cause to arrive, and mute a symptom that fired just before it.
+  group_wait: 30s
+  group_interval: 1m
+  repeat_interval: 4h
+  routes:
+    - matchers: [severity="critical"]
+      receiver: page
+      group_wait: 2s
+      repeat_interval: 1h
+    - matchers: [severity="info"]
+      repeat_interval: 24h
+
+receivers:
+  - name: page
+    webhook_configs:
+      - url: http://127.0.0.1:5001/page
+  - name: chat
+    webhook_configs:
+      - url: http://127.0.0.1:5001/chat
+
+# "equal" also holds where both alerts lack a label, so each rule requires the label that ties the two together.
+inhibit_rules:
+  # Critical mutes the same alert's warning, for the same pool.
+  - source_matchers: [severity="critical", pool!="", instance!=""]
+    target_matchers: [severity="warning"]
+    equal: [alertname, cluster, namespace, job, instance, pool]
+
+  # A lock pile-up mutes its symptoms in the applications that carry the same "database" label.
+  # ExecutorDeadlocked and RetryLoop stay: they outlast the lock.
+  - source_matchers: ['alertname=~"(Metadata|Server|Row)LockPileUp"', database!=""]
+    target_matchers:
+      - >-
+        alertname=~"Connection(PoolSaturated|AcquireSlow|AcquireTimeouts|Leak)|Operation(Slow|Failing|SlowAndFailing|Stuck)"
+    equal: [cluster, database]
+  - source_matchers: ['alertname=~"(Metadata|Server|Row)LockPileUp"', database!=""]
+    target_matchers:
+      - >-
+        alertname=~"Executor(Stalled|TaskStuck|BacklogGrowing|QueueWaitHigh|QueueNearlyFull|Rejecting|Failing|SlowAndFailing)"
+    equal: [cluster, database]
+
+  # It also mutes what it does to its own server.
+  - source_matchers: ['alertname=~"(Metadata|Server|Row)LockPileUp"', target!=""]
+    target_matchers:
+      - alertname=~"Database(NearMaxConnections|IdleTransaction|LongDDL|SlowQueries)|CoreTableSlowQueries"
+    equal: [cluster, namespace, job, instance, target]
+
+  # A dead executor mutes the lesser alerts on that executor.
+  - source_matchers: [alertname="ExecutorDeadlocked", pool!=""]
+    target_matchers: [alertname="ExecutorStalled"]
+    equal: [cluster, namespace, job, instance, pool]
+  - source_matchers: ['alertname=~"Executor(Deadlocked|Stalled)"', pool!=""]
+    target_matchers: ['alertname=~"Executor(TaskStuck|BacklogGrowing|QueueWaitHigh|QueueNearlyFull|Rejecting)"']
+    equal: [cluster, namespace, job, instance, pool]
+
+  # "Slow and failing" says all that "slow" does.
+  - source_matchers: [alertname="ExecutorSlowAndFailing", pool!=""]
+    target_matchers: [alertname="ExecutorQueueWaitHigh"]
+    equal: [cluster, namespace, job, instance, pool]
+  - source_matchers: [alertname="OperationSlowAndFailing", operation!=""]
+    target_matchers: [alertname="OperationSlow"]
+    equal: [cluster, namespace, job, instance, operation]
