@@ -39,7 +39,8 @@ class Library:
     """How to read one library's pool. None of these may block, or talk to a server."""
 
     stock: Callable[[Any], Stock]
-    key_of: Callable[[Any], Hashable]  # From what an acquire returns, to what a release can name.
+    # From what an acquire returns, to what a release can name.
+    key_of: Callable[[Any], Hashable] = lambda connection: connection
     timeout_errors: tuple[type[BaseException], ...] = ()
     is_closed: Callable[[Any], bool] = lambda connection: False
     session_of: Callable[[Any, Any], ServerSession | None] = lambda pool, key: None

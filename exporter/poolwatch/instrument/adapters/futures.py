@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import Future
 from concurrent.futures._base import FINISHED
+from time import monotonic
 from typing import Any
 
 from poolwatch.instrument.executor_ledger import ExecutorLedger
@@ -35,6 +36,12 @@ def adopt(item: Any, task: FutureTask) -> None:
     ledger.accept(future, adopted=True)
     item.future = task
     future.add_done_callback(lambda _: settle(ledger, future))
+
+
+def adopt_as_running(ledger: ExecutorLedger, future: Future[Any]) -> None:
+    ledger.start(future, monotonic())
+    if future.done():
+        settle(ledger, future)  # It ended while on its way from queued to running, where its callback missed it.
 
 
 def count_refusals(executor: Any, ledger: ExecutorLedger) -> None:

@@ -5,16 +5,14 @@ import sys
 import traceback
 from collections.abc import Iterator
 from concurrent.futures import thread
-from time import monotonic
 from typing import Any
 
 from poolwatch.instrument.adapters import Ledgers
-from poolwatch.instrument.adapters.futures import admitter, adopt, count_refusals
+from poolwatch.instrument.adapters.futures import admitter, adopt, adopt_as_running, count_refusals
 from poolwatch.instrument.executor_ledger import ExecutorLedger, Staffing
 from poolwatch.instrument.hooking import once, require
 from poolwatch.instrument.stacks import frames_are_safe_to_read
-from poolwatch.instrument.tasks import FutureTask, settle
-from poolwatch.instrument.workers import WORKERS
+from poolwatch.instrument.tasks import FutureTask
 
 
 class _WatchedQueue:
@@ -46,29 +44,21 @@ def _queued_items(queue: Any) -> Iterator[Any]:
         )
 
 
-def _running_items(executor: Any) -> Iterator[tuple[int, Any]]:
+def _running_items(executor: Any) -> Iterator[Any]:
     tops = sys._current_frames() if executor._threads and frames_are_safe_to_read() else {}
     for ident in tops.keys() & {worker.ident for worker in executor._threads}:
         for frame, _ in traceback.walk_stack(tops[ident]):
             if frame.f_code is thread._WorkItem.run.__code__ and (item := frame.f_locals.get("self")):
-                yield ident, item
+                yield item
 
 
 def _adopt_earlier_tasks(executor: Any, ledger: ExecutorLedger) -> None:
     # In this order, so that an item that moves from the queue to a worker meanwhile is still found.
-    threads: dict[Any, int | None] = dict.fromkeys(_queued_items(executor._work_queue))
-    threads.update((item, ident) for ident, item in _running_items(executor))
-    for item, ident in threads.items():
+    for item in dict.fromkeys([*_queued_items(executor._work_queue), *_running_items(executor)]):
         future = item.future
         adopt(item, FutureTask(future, ledger))
         if future.running():
-            ledger.start(future, monotonic())
-            if ident is not None:
-                WORKERS[ident] = worker = (ledger, future)
-                if future not in ledger.running.since and WORKERS.get(ident) is worker:
-                    WORKERS.pop(ident, None)
-        if future.done():
-            settle(ledger, future)  # It may have ended while it was being moved from queued to running.
+            adopt_as_running(ledger, future)
 
 
 @once
