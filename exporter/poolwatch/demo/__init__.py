@@ -1,0 +1,1 @@
+"""Small real services, and the incidents that befall them. `poolwatch demo` and the drills both stage these."""
