@@ -1,0 +1,44 @@
+"""/debug/threads: where every thread is, as text."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
+
+from poolwatch.diagnosis.stacks import StackGroup, group_stacks
+from poolwatch.model.threads import ThreadStack
+
+SAMPLES = 3
+SAMPLE_GAP_SECONDS = 0.5
+_NAMES_SHOWN = 5
+_UNREADABLE = (
+    "No stack: the process did not answer, or it runs without the GIL, where reading a running thread can crash it. "
+    "py-spy dump --pid PID reads stacks from outside."
+)
+
+
+def sample_stacks(read: Callable[[], Sequence[ThreadStack]]) -> list[StackGroup]:
+    samples = [read()]
+    while len(samples) < SAMPLES:
+        time.sleep(SAMPLE_GAP_SECONDS)
+        samples.append(read())
+    return group_stacks(samples)
+
+
+def as_text(groups: Sequence[StackGroup]) -> str:
+    # A thread's name or a path may hold a line break or a terminal's escape sequence.
+    return "".join(f"{line if line.isprintable() else repr(line)[1:-1]}\n" for line in _lines(groups))
+
+
+def _lines(groups: Sequence[StackGroup]) -> Iterator[str]:
+    yield f"{sum(len(group.threads) for group in groups)} threads, most recent call last."
+    yield f"Unmoved: the same stack in {SAMPLES} samples, {SAMPLE_GAP_SECONDS:g} s apart. It may still have changed task."
+    for pool, of_pool in groupby(groups, attrgetter("pool")):
+        yield from ("", f"== Busy workers of {pool} ==" if pool else "== Other threads, and idle workers ==")
+        for group in of_pool:
+            count = len(group.threads)
+            share = f"{count} of {group.pool_threads} ({count / group.pool_threads:.0%})"
+            names = [f"{one.name or one.ident} (pid {one.pid})" for one in group.threads[:_NAMES_SHOWN]]
+            more = f" and {count - len(names)} more" if count > len(names) else ""
+            yield from ("", f"{share}{f', {group.unmoved} unmoved' if group.frames else ''}: {', '.join(names)}{more}")
+            yield from (f"    {frame}" for frame in group.frames or [_UNREADABLE])
