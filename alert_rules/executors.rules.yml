@@ -72,8 +72,8 @@ groups:
         labels: {severity: info}
         annotations:
           summary: >-
-            Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) took
-            {{ $value | printf "%.0f" }} tasks from its own workers within five minutes.
+            Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has tasks that submit to their own
+            pool: about {{ $value | printf "%.0f" }} times in five minutes.
           description: >-
             If the parents wait for those tasks, the pool deadlocks for good once every worker holds a parent.
           runbook_url: >-

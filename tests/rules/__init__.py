@@ -1,0 +1,1 @@
+"""The shipped rules and Alertmanager configuration, under promtool and the real programs."""

@@ -1,0 +1,171 @@
+"""For every alert: a state that is just quiet, one that is just bad, and what it must then say."""
+
+from dataclasses import dataclass, field
+
+from tests.rules.simulation import histogram
+
+OPERATION, POOL, TARGET = {"operation": "pay"}, {"pool": "p"}, {"target": "db"}
+PAY, EXECUTOR = "Operation pay of shop (a:1)", "Executor p of shop (a:1)"
+CONNECTIONS, DATABASE = "Connection pool p of shop (a:1)", "Database db"
+UNSEEN_ROOT = "The root blocker cannot be seen: `poolwatch blockers` shows what can, and `poolwatch check` says why."
+
+
+@dataclass(frozen=True)
+class Boundary:
+    alert: str
+    severity: str
+    fires_after: int
+    labels: dict
+    bad: dict  # A gauge's value, or a counter's growth in each step.
+    quiet: list[dict]  # One for each condition, each differing from `bad` only in that one.
+    summary: str
+    description: str | None = None
+    clears_after: int = 0
+    healthy: dict = field(default_factory=dict)  # Before the onset. All else is 0.
+
+
+def gauge(alert, severity, fires_after, labels, name, quiet, bad, summary, description=None, *, beside=(), **options):
+    own = ", ".join(f'{key}="{value}"' for key, value in labels.items())
+    series = f"{name}{{{own}}}"
+    bad, quiet = {series: bad, **dict(beside)}, [{series: quiet}]
+    return Boundary(alert, severity, fires_after, labels, bad, quiet, summary, description, **options)
+
+
+def durations(name, slow, seconds=6):
+    """`slow` events in every 200 take that long."""
+    return histogram(name, {0.01: 200 - slow, seconds: slow})
+
+
+def outcomes(name, ok, error, timeout=0):
+    counts = {"ok": ok, "error": error, "timeout": timeout, "cancelled": 50}
+    return {name.replace("}", f', outcome="{outcome}"}}'): count for outcome, count in counts.items()}
+
+
+def failing(alert, labels, name, summary):
+    quiet = [outcomes(name, 70, 20, 10), outcomes(name, 0, 2)]
+    return Boundary(alert, "critical", 120, labels, outcomes(name, 69, 20, 11), quiet, summary, clears_after=120)
+
+
+def slow_and_failing(alert, labels, latency, finished, summary):
+    bad = durations(latency, 4) | outcomes(finished, 94, 6)
+    quiet = [durations(latency, 1), outcomes(finished, 95, 5), outcomes(finished, 1, 1)]
+    return Boundary(alert, "critical", 60, labels, bad, quiet, summary, clears_after=120)
+
+
+def slow(alert, severity, fires_after, labels, name, seconds, summary):
+    bad, quiet = durations(name, 4, seconds), [durations(name, 4, seconds - 1), durations(name, 1, seconds)]
+    return Boundary(alert, severity, fires_after, labels, bad, quiet, summary, clears_after=120)
+
+
+def pile_up(alert, fires_after, kind, least):
+    waiters, age = (f'_db_lock_{name}{{target="db", kind="{kind}"}}' for name in ("waiters", "oldest_wait_seconds"))
+    return Boundary(
+        alert,
+        "critical",
+        fires_after,
+        TARGET | {"kind": kind},
+        {waiters: least, age: 11},
+        [{waiters: least - 1}, {age: 10}],
+        f"{least} sessions of db wait for a {kind} lock.",
+        f"The oldest has waited for 11s. {UNSEEN_ROOT}",
+    )
+
+
+_DURATION, _RUNS = '_operation_duration_seconds{operation="pay"}', '_operation_finished_total{operation="pay"}'
+_WAIT, _TASKS = '_executor_queue_wait_seconds{pool="p"}', '_executor_tasks_finished_total{pool="p"}'
+_SUBMITTED, _OLDEST = '_executor_tasks_submitted_total{pool="p"}', '_executor_oldest_queued_seconds{pool="p"}'
+_ACQUIRE = '_connection_pool_acquire_seconds{pool="p"}'
+_USE, _WAITER = "_connection_pool_utilization_ratio", "_connection_pool_oldest_waiter_seconds"
+_ROWS, _TASK_TABLE = "_db_task_table_oldest_seconds", TARGET | {"table": "shop.tasks"}
+_DB_UP = '_db_up{target="db"}'
+
+# fmt: off
+BOUNDARIES = [
+    gauge("RetryLoop", "critical", 15, OPERATION, "_operation_max_repeats", 99, 100,
+          f"{PAY} ran one key 100 times in a minute."),
+    slow("OperationSlow", "warning", 300, OPERATION, _DURATION, 6, f"{PAY} has a p99 of 7.5s."),
+    failing("OperationFailing", OPERATION, _RUNS, f"{PAY} fails in 31% of its runs."),
+    slow_and_failing("OperationSlowAndFailing", OPERATION, _DURATION, _RUNS,
+                     f"{PAY} has a p99 of 7.5s, and is failing."),
+    gauge("OperationStuck", "warning", 0, OPERATION, "_operation_oldest_seconds", 600, 601,
+          f"{PAY} has a run that began 10m 1s ago."),
+    gauge("EventLoopBlocked", "warning", 60, {"loop": "l"}, "_event_loop_blocked_seconds", 1, 1.5,
+          "Event loop l of shop (a:1) runs 1.5s late."),
+    slow("EventLoopBlocked", "warning", 60, {"loop": "l"}, '_event_loop_lag_seconds{loop="l"}', 2,
+         "Event loop l of shop (a:1) runs 1.5s late."),
+
+    gauge("ExecutorDeadlocked", "critical", 15, POOL, "_executor_deadlocked", 0, 1, f"{EXECUTOR} is deadlocked."),
+    gauge("ExecutorStalled", "critical", 30, POOL, "_executor_stalled_seconds", 60, 61,
+          f"{EXECUTOR} has work queued, and has ended no task for 1m 1s.",
+          "/debug/threads shows the line that the workers are on."),
+    gauge("ExecutorTaskStuck", "warning", 0, POOL, "_executor_oldest_running_seconds", 600, 601,
+          f"{EXECUTOR} has run one task for 10m 1s."),
+    gauge("ExecutorNestedSubmit", "info", 0, POOL, "_executor_nested_submits_total", 0, 2,
+          f"{EXECUTOR} has tasks that submit to their own pool: about 2 times in five minutes.", clears_after=3900),
+    Boundary("ExecutorBacklogGrowing", "warning", 60, POOL,
+             {_OLDEST: 11, _SUBMITTED: 600, **outcomes(_TASKS, 400, 0)}, [{_OLDEST: 10}, {_SUBMITTED: 450}],
+             f"{EXECUTOR} is falling behind, and its oldest queued task is 11s old.",
+             "It accepts 25.0 tasks a second. It completes 18.8. "
+             "A longer run time means that tasks got slower; otherwise there is more traffic."),
+    slow("ExecutorQueueWaitHigh", "warning", 120, POOL, _WAIT, 6, f"{EXECUTOR} has a p99 queue wait of 7.5s."),
+    gauge("ExecutorQueueNearlyFull", "warning", 30, POOL, "_executor_queue_fullness_ratio", 0.8, 0.81,
+          f"{EXECUTOR} has its queue 81% full.",
+          beside={'_executor_queue_size{pool="p"}': 81, '_executor_queue_capacity{pool="p"}': 400}),
+    gauge("ExecutorRejecting", "warning", 0, POOL | {"reason": "full"}, "_executor_tasks_rejected_total", 0, 2,
+          f"{EXECUTOR} refused about 2 tasks in five minutes.", clears_after=300,
+          beside={'_executor_tasks_rejected_total{pool="p", reason="shutdown"}': 9}),
+    failing("ExecutorFailing", POOL, _TASKS, f"{EXECUTOR} fails in 31% of its tasks."),
+    slow_and_failing("ExecutorSlowAndFailing", POOL, _WAIT, _TASKS,
+                     f"{EXECUTOR} has a p99 queue wait of 7.5s, and its tasks are failing."),
+
+    gauge("ConnectionPoolSaturated", "warning", 300, POOL, _USE, 0.6, 0.61, f"{CONNECTIONS} is 61% in use."),
+    gauge("ConnectionPoolSaturated", "critical", 60, POOL, _USE, 0.8, 0.81, f"{CONNECTIONS} is 81% in use."),
+    gauge("ConnectionAcquireSlow", "warning", 120, POOL, _WAITER, 1, 1.5,
+          f"{CONNECTIONS} keeps callers waiting for 1.5s."),
+    gauge("ConnectionAcquireSlow", "critical", 60, POOL, _WAITER, 3, 3.5,
+          f"{CONNECTIONS} keeps callers waiting for 3.5s.", beside=durations(_ACQUIRE, 0)),
+    slow("ConnectionAcquireSlow", "warning", 120, POOL, _ACQUIRE, 2, f"{CONNECTIONS} keeps callers waiting for 1.5s."),
+    slow("ConnectionAcquireSlow", "critical", 60, POOL, _ACQUIRE, 4, f"{CONNECTIONS} keeps callers waiting for 4s."),
+    gauge("ConnectionAcquireTimeouts", "warning", 0, POOL, "_connection_pool_acquire_timeouts_total", 0, 2,
+          f"{CONNECTIONS} timed out about 2 callers in five minutes.", clears_after=300),
+    gauge("ConnectionLeak", "warning", 0, POOL, "_connection_pool_oldest_checkout_seconds", 600, 601,
+          f"{CONNECTIONS} has had a connection checked out for 10m 1s."),
+
+    pile_up("MetadataLockPileUp", 15, "metadata", 5),
+    pile_up("ServerLockPileUp", 15, "global", 5),
+    pile_up("RowLockPileUp", 60, "row", 10),
+    gauge("DatabaseUnreachable", "critical", 60, TARGET, "_db_up", 1, 0,
+          f"{DATABASE} does not answer poolwatch at a:1.",
+          'The reason is "full". Until it answers, none of its other alerts can fire.',
+          beside={'_db_down_reason{target="db", reason="full"}': 1}, healthy={_DB_UP: 1}),
+    gauge("DatabaseNearMaxConnections", "warning", 60, TARGET, "_db_connections", 85, 86,
+          f"{DATABASE} has 86% of its connections in use.", beside={'_db_connections_max{target="db"}': 100}),
+    gauge("DatabaseIdleTransaction", "warning", 60, TARGET, "_db_oldest_idle_transaction_seconds", 300, 301,
+          f"{DATABASE} has an idle transaction that has been open for 5m 1s."),
+    gauge("DatabaseLongDDL", "warning", 60, TARGET, "_db_oldest_ddl_seconds", 600, 601,
+          f"{DATABASE} has a DDL statement that began 10m 1s ago."),
+    gauge("DatabaseSlowQueries", "warning", 180, TARGET, "_db_slow_queries_running", 10, 11,
+          f"{DATABASE} has about 11 slow queries, running or ended in the last two minutes."),
+    gauge("DatabaseSlowQueries", "warning", 180, TARGET, "_db_slow_queries_total", 1, 11,
+          f"{DATABASE} has about 88 slow queries, running or ended in the last two minutes.", clears_after=120),
+    gauge("CoreTableSlowQueries", "warning", 60, TARGET | {"schema": "shop", "table": "orders"},
+          "_db_core_table_slow_queries_running", 0, 1, "Core table shop.orders of db has slow queries running: 1."),
+    gauge("TaskTableStuck", "warning", 60, _TASK_TABLE | {"status": "RUNNING", "phase": "working"}, _ROWS, 600, 601,
+          "Task table shop.tasks of db has a row in RUNNING for 10m 1s."),
+    gauge("TaskTableBacklog", "warning", 60, _TASK_TABLE | {"status": "NEW", "phase": "pending"}, _ROWS, 600, 601,
+          "Task table shop.tasks of db has a row in NEW for 10m 1s."),
+    gauge("GuardActed", "warning", 0, TARGET | {"reason": "ddl", "outcome": "cancelled"}, "_guard_actions_total", 0, 2,
+          "Guard on db counted about 2 actions in five minutes: ddl, cancelled.", clears_after=300),
+
+    gauge("PoolwatchDown", "critical", 120, {}, "up", 1, 0, "Prometheus cannot scrape shop (a:1).",
+          beside={"_process_members": 1}, healthy={"up{}": 1}),
+    gauge("PoolwatchCollectorFailing", "warning", 300, TARGET | {"collector": "locks"}, "_db_collector_success", 1, 0,
+          "Collector locks keeps failing on database db.",
+          healthy={'_db_collector_success{target="db", collector="locks"}': 1}),
+    gauge("PoolwatchStale", "warning", 60, {}, "_process_staleness_seconds", 60, 61,
+          "A process of shop (a:1) last reported 1m 1s ago."),
+    gauge("PoolwatchBlind", "info", 300, TARGET | {"source": "locks"}, "_db_source_available", 1, 0,
+          "poolwatch cannot see locks on database db.",
+          healthy={'_db_source_available{target="db", source="locks"}': 1}),
+]
+# fmt: on
