@@ -1,0 +1,243 @@
+"""Locks, sessions and task tables. Several exporters may watch one server, so figures never add across instances."""
+
+from grafana_foundation_sdk.models.dashboard import Dashboard
+
+from dashboards.layout import board
+from dashboards.levels import ANY_WAITING, level
+from dashboards.panels import Column, Panel, graph, headline, listing
+from dashboards.promql import DATABASES, GUARD, Subject, labelled
+from dashboards.visibility import blind_spots, sight
+
+TITLE = "Database locks"
+_SERVER = "(job, instance, target)"
+_LOCK_WAIT = level("MetadataLockPileUp", "db_lock_wait_seconds")
+
+
+def _lacking(db: Subject, metric: str) -> str:
+    """The servers that do not report this for both of the kinds of lock that every engine has."""
+    metadata, row = db(metric, 'kind="metadata"'), db(metric, 'kind="row"')
+    return f"{db.unscraped} or ({db('up')} unless on {_SERVER} ({metadata} and on {_SERVER} {row}))"
+
+
+def _with_statement(db: Subject, session_ids: str, statement: str) -> str:
+    engine = f"group by (job, instance, target, {statement}) ({db('info')})"
+    return f"({session_ids}) * on {_SERVER} group_left ({statement}) {engine}"
+
+
+def lock_waiters(db: Subject) -> Panel:
+    return headline(
+        "Lock waiters",
+        "Sessions waiting for a lock, on the server that has most.",
+        "short",
+        f"max(sum without (kind) ({db('lock_waiters')}))",
+        ANY_WAITING,
+        blind=_lacking(db, "lock_waiters"),
+    )
+
+
+def root_count(db: Subject) -> Panel:
+    # No series means either no root or no sight of one. It is 0 only if nothing waits.
+    return headline(
+        "Root blockers",
+        "Sessions at the head of a chain of waits, on the server that has most. Each counts once per table it blocks.",
+        "short",
+        f"max(sum by {_SERVER} ({db('root_blockers')}) or 0 * {db('up')})",
+        ANY_WAITING,
+        blind=f"{_lacking(db, 'lock_waiters')} or {db('lock_waiters')} > 0",
+    )
+
+
+def root_listing(db: Subject) -> Panel:
+    # Adding 0 drops the metric's name, so that the three merge into one row.
+    return listing(
+        "Who is at the root",
+        "Session is the oldest root's id; 0 is a prepared transaction. Ending that session rolls back its "
+        "transaction, so cancel any waiting DDL first. Empty is good only while Root blockers shows 0.",
+        [
+            Column("Waiters", f"{db('root_blocker_waiters')} + 0"),
+            Column("Session", f"{db('root_blocker_session_id')} + 0"),
+            Column("Roots", f"{db('root_blockers')} + 0"),
+        ],
+        ["target", "kind", "schema", "table", "user", "state", "instance"],
+    )
+
+
+def _blockers(db: Subject) -> list[list[Panel]]:
+    running, waiting = db("blocking_ddl_session_id"), db("waiting_ddl_session_id")
+    ddl = f"{labelled(running, 'state', 'running')} or ignoring (state) {labelled(waiting, 'state', 'waiting')}"
+    return [
+        [
+            lock_waiters(db),
+            headline(
+                "Oldest lock wait",
+                "The longest wait under way.",
+                "s",
+                f"max({db('lock_oldest_wait_seconds')})",
+                _LOCK_WAIT,
+                blind=_lacking(db, "lock_oldest_wait_seconds"),
+            ),
+            root_count(db),
+            blind_spots(db),
+        ],
+        [
+            listing(
+                "DDL to cancel first",
+                "Cancelling it frees what queues behind it, and loses no data. Put the session in place of the id.",
+                [Column("Session", _with_statement(db, ddl, "cancel_statement"))],
+                ["cancel_statement", "target", "schema", "table", "state", "instance"],
+            ),
+            root_listing(db),
+        ],
+    ]
+
+
+def _waits(db: Subject) -> list[list[Panel]]:
+    return [
+        [
+            graph(
+                "Metadata and server lock waiters",
+                "Sessions behind DDL, LOCK TABLES, FLUSH or a global read lock.",
+                "short",
+                [db.worst(db("lock_waiters", 'kind!~"row|user"'), "", "kind")],
+                level("MetadataLockPileUp", "db_lock_waiters"),
+            ),
+            graph(
+                "Row and user lock waiters",
+                "Sessions behind another transaction's rows, or a named lock.",
+                "short",
+                [db.worst(db("lock_waiters", 'kind=~"row|user"'), "", "kind")],
+                level("RowLockPileUp", "db_row_lock_waiters"),
+            ),
+            graph(
+                "Oldest wait by kind",
+                "A pile-up alert needs both enough waiters and a wait this old.",
+                "s",
+                [db.worst(db("lock_oldest_wait_seconds"), "", "kind")],
+                _LOCK_WAIT,
+            ),
+        ],
+        [
+            graph(
+                "Waiters by table",
+                "Only tables that have waiters appear.",
+                "short",
+                [db.worst(db("table_lock_waiters"), "", "schema", "table", "kind")],
+            ),
+            graph(
+                "Waiters by root",
+                "Who held things up, after the fact: the root's table, user and state.",
+                "short",
+                [db.worst(db("root_blocker_waiters"), "", "schema", "table", "user", "state")],
+            ),
+            graph(
+                "Deadlocks and lock timeouts",
+                "Waits that the server ended.",
+                "ops",
+                [
+                    db.worst(db.rate("deadlocks_total"), "deadlocks"),
+                    db.worst(db.rate("lock_wait_timeouts_total"), "timeouts"),
+                ],
+            ),
+        ],
+    ]
+
+
+def _long_work(db: Subject) -> list[list[Panel]]:
+    return [
+        [
+            graph(
+                "Oldest transaction",
+                "An idle transaction keeps its locks, and the next ALTER will queue behind it.",
+                "s",
+                [db.worst(db("oldest_idle_transaction_seconds"), "idle"), db.worst(db("oldest_transaction_seconds"))],
+                level("DatabaseIdleTransaction", "db_idle_transaction_seconds"),
+            ),
+            graph(
+                "Oldest DDL",
+                "Running or waiting.",
+                "s",
+                [db.worst(db("oldest_ddl_seconds"))],
+                level("DatabaseLongDDL", "db_ddl_seconds"),
+            ),
+            graph(
+                "Slow queries",
+                "The server counts a slow query only when it ends, so those still running are shown too.",
+                "short",
+                [
+                    db.worst(db("slow_queries_running"), "running"),
+                    db.worst(db("core_table_slow_queries_running"), "running", "schema", "table"),
+                    db.worst(f"60 * {db.rate('slow_queries_total')}", "ended per minute"),
+                ],
+            ),
+            graph(
+                "Guard actions",
+                "What `poolwatch guard` reported or cancelled, per minute. Empty unless it runs and is scraped.",
+                "short",
+                [GUARD.total(f"60 * {GUARD.narrowed_by(db.variable).rate(GUARD.always)}", "", "reason", "outcome")],
+            ),
+        ]
+    ]
+
+
+def _connections(db: Subject) -> list[list[Panel]]:
+    return [
+        [
+            graph(
+                "Connections in use",
+                "Open connections over the server's limit.",
+                "percentunit",
+                [db.worst(f"{db('connections')} / ({db('connections_max')} > 0)")],
+                level("DatabaseNearMaxConnections", "db_connections_ratio"),
+            ),
+            graph(
+                "Sessions",
+                "By user and state. Many that are idle in a transaction point to the application.",
+                "short",
+                [db.worst(db("sessions"), "", "user", "state")],
+            ),
+            graph(
+                "Refused and aborted connections",
+                "Refused because the server was full; aborted at login, or ended without closing.",
+                "ops",
+                [
+                    db.worst(db.rate("connections_refused_total"), "refused"),
+                    db.worst(db.rate("connections_aborted_total"), "aborted"),
+                ],
+            ),
+        ]
+    ]
+
+
+def _task_tables(db: Subject) -> list[list[Panel]]:
+    def oldest(phase: str, about: str, alert: str) -> Panel:
+        ages = db.worst(db("task_table_oldest_seconds", f'phase="{phase}"'), "", "table", "status")
+        return graph(f"Oldest {phase} row", about, "s", [ages], level(alert, f"task_{phase}_seconds"))
+
+    return [
+        [
+            graph(
+                "Task rows",
+                "Empty unless a task table is configured.",
+                "short",
+                [db.worst(db("task_table_rows"), "", "table", "status")],
+            ),
+            oldest("pending", "It rises when workers are too few, or stuck.", "TaskTableBacklog"),
+            oldest("working", "It rises when a worker hangs, or died holding the row.", "TaskTableStuck"),
+        ]
+    ]
+
+
+def build() -> Dashboard:
+    db = DATABASES.narrowed_by("target")
+    durations = db.worst(db("collector_duration_seconds"), "", "collector")
+    rows = {
+        "Who is blocking, and what should be cancelled?": _blockers(db),
+        "What are sessions waiting for?": _waits(db),
+        "Has anything been running too long?": _long_work(db),
+        "Is the server running out of connections?": _connections(db),
+        "Are task tables moving?": _task_tables(db),
+        "Can poolwatch see the server?": [
+            [sight(db), graph("Time to read", "How long each collector's last read took.", "s", [durations])]
+        ],
+    }
+    return board(TITLE, "Locks, sessions and task tables.", [db], rows)

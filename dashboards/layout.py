@@ -1,0 +1,82 @@
+"""A dashboard's variables, links and grid."""
+
+from collections.abc import Mapping, Sequence
+
+from grafana_foundation_sdk.builders import dashboard, stat
+from grafana_foundation_sdk.models import dashboard as model
+
+from dashboards.panels import DATASOURCE, Panel
+from dashboards.promql import Subject
+
+_TAG = "poolwatch"
+_GRID_WIDTH = 24
+
+
+def _uid_of(title: str) -> str:
+    return f"{_TAG}-{title.lower().replace(' ', '-')}"
+
+
+def _link(title: str) -> dashboard.DashboardLink:
+    link = dashboard.DashboardLink(title)
+    link.build().placement = None  # The SDK's default tucks the link away in a menu.
+    return link
+
+
+def leading_to(title: str, panel: stat.Panel) -> stat.Panel:
+    """A click on the panel opens that dashboard, with the same selection and time range."""
+    selection = "&".join(f"${{{name}:queryparam}}" for name in ("datasource", "job", "instance"))
+    url = f"/d/{_uid_of(title)}?{selection}&${{__url_time_range}}"
+    return panel.data_links([_link(title).url(url)])
+
+
+def _variable(name: str, label: str, series: str) -> dashboard.QueryVariable:
+    return (
+        dashboard.QueryVariable(name)
+        .label(name.replace("_", " ").capitalize())
+        .datasource(DATASOURCE)
+        .query(f"label_values({series}, {label})")
+        .refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
+        .sort(model.VariableSort.ALPHABETICAL_ASC)
+        .multi(True)
+        .include_all(True)
+        .all_value(".+")
+        .current(model.VariableOption(selected=True, text=["All"], value=["$__all"]))
+    )
+
+
+def _variables(subjects: Sequence[Subject]) -> list[dashboard.DatasourceVariable | dashboard.QueryVariable]:
+    names = "|".join(f"poolwatch_{subject.prefix}_{subject.always}" for subject in subjects)
+    return [
+        dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"),
+        _variable("job", "job", f'{{__name__=~"{names}"}}'),
+        _variable("instance", "instance", f'{{__name__=~"{names}", job=~"$job"}}'),
+        *(_variable(one.variable, one.label, one.narrowed_by("")(one.always)) for one in subjects if one.variable),
+    ]
+
+
+def board(
+    title: str, about: str, subjects: Sequence[Subject], rows: Mapping[str, Sequence[Sequence[Panel]]]
+) -> model.Dashboard:
+    """Each row is a question, and the lines of panels that answer it. A line's panels share its width."""
+    siblings = _link(_TAG).type(model.DashboardLinkType.DASHBOARDS).tags([_TAG])
+    builder = (
+        dashboard.Dashboard(f"{_TAG} / {title}")
+        .uid(_uid_of(title))
+        .description(about)
+        .tags([_TAG])
+        .readonly()
+        .time("now-30m", "now")
+        .refresh("30s")
+        .tooltip(model.DashboardCursorSync.CROSSHAIR)
+        .variables(_variables(subjects))
+        .link(siblings.include_vars(True).keep_time(True))
+    )
+    for question, lines in rows.items():
+        builder.with_row(dashboard.Row(question))
+        for line in lines:
+            for panel in line:
+                builder.with_panel(panel.span(_GRID_WIDTH // len(line)))
+    built = builder.build()
+    for number, panel in enumerate(built.panels, 1):
+        panel.id_val = number
+    return built

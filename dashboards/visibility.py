@@ -1,0 +1,42 @@
+"""Panels that say what cannot be seen."""
+
+from dashboards.levels import Level
+from dashboards.panels import BLIND_COLOUR, Column, Panel, headline, listing, words_for
+from dashboards.promql import DATABASES, PROCESSES, Subject, labelled, select
+
+STALE_SECONDS = 60  # As in PoolwatchStale.
+
+
+def _checks(subjects: tuple[Subject, ...]) -> str:
+    """A series for each thing that should be visible: 1 if it is, and 0 if not."""
+    known = " or ".join([*(subject.known for subject in subjects), select("up", 'job=~".*poolwatch.*"')])
+    checks = {
+        "scrape": f"{select('up')} and on (job, instance) ({known})",
+        "freshness": f"{PROCESSES('staleness_seconds')} <= bool {STALE_SECONDS}",
+    }
+    for db in (subject for subject in subjects if subject.prefix == DATABASES.prefix):
+        checks["database"] = db("up")
+        checks["source"] = db("source_available")
+        checks["collector"] = f"{db('collector_success')} * (1 - {db('collector_skipped')})"
+    return "\nor ".join(labelled(expr, "check", check) for check, expr in checks.items())
+
+
+def blind_spots(*subjects: Subject) -> Panel:
+    return headline(
+        "Blind spots",
+        "Unscraped targets, frozen processes, and databases, sources and collectors that cannot be read.",
+        "short",
+        f"sum(1 - ({_checks(subjects)}))",
+        Level(1, BLIND_COLOUR, "Purple: the other panels leave something out."),
+    )
+
+
+def sight(*subjects: Subject) -> Panel:
+    panel = listing(
+        "What can be seen",
+        "The first 50 checks, failed ones first. `poolwatch check` gives the fix for a source.",
+        [Column("State", f"bottomk(50, {_checks(subjects)})")],
+        ["check", "source", "collector", "target", "job", "instance"],
+        largest_first=False,
+    )
+    return panel.mappings(words_for({0: ("Cannot see", BLIND_COLOUR), 1: ("Seen", "text")}))
