@@ -137,7 +137,7 @@ def _for_root(session: Session, words: Dialect) -> Iterator[Remedy]:
         return  # Ending replication or one of the server's own threads trades one incident for another.
     if session.state in ("active", "waiting"):
         effect = (
-            "Cancels the DDL that holds the lock. No data is lost, but its progress is, and undoing it can take a while."
+            "Cancels the DDL that holds the lock. No data is lost, only its progress; undoing that can take a while."
             if session.kind == "ddl"
             else "Cancels the root's statement. If it is inside a transaction, its locks stay until that ends."
         )

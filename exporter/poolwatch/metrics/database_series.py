@@ -69,6 +69,10 @@ def root_counts(db: DatabaseSnapshot) -> Mapping[Labels, int]:
     return {key: len({root.session_id for root in roots}) for key, roots in (named | folded).items()}
 
 
+def root_sessions(db: DatabaseSnapshot) -> Mapping[str, int]:
+    return Counter(kind for kind, _ in {(root.kind, root.session_id) for root in db.locks.roots})
+
+
 def _oldest(sessions: Iterable[Session]) -> int:
     return max(sessions, key=lambda session: (session.seconds or 0, -session.id)).id
 

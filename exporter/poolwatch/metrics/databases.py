@@ -117,6 +117,7 @@ _LOCKS = (
         *_ROOT,
     ),
     _gauge("root_blockers", "Sessions at the head of a chain of waits.", series.root_counts, *_ROOT),
+    _gauge("root_sessions", "Roots, each counted once however many tables it holds.", series.root_sessions, "kind"),
     _gauge(
         "root_blocker_session_id",
         "The oldest root's session id; 0 is a prepared transaction. Never sum it.",

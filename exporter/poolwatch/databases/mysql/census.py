@@ -1,0 +1,117 @@
+"""Every session, in one read. The server groups them, so a thousand waiters arrive as one row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from poolwatch.databases.mysql.connection import Connection
+from poolwatch.databases.mysql.values import numbers, text
+from poolwatch.model.database import LockKind
+
+SYSTEM_USER = "system user"
+
+# A cheap superset, so that only a few statements have to be fetched and parsed.
+_MAY_TAKE_STRONG_LOCK = """LEFT({info}, 6) NOT IN ('SELECT', 'INSERT', 'UPDATE', 'DELETE') AND
+    LOWER(CONVERT(LEFT({info}, 1024) USING ascii))
+    REGEXP '(^|[^a-z_])(alter|create|drop|rename|truncate|optimize|repair|lock|flush|backup)[^a-z_]'"""
+
+_THREADS = f"""
+    SELECT CAST(IF(NAME LIKE '%slave%' OR NAME LIKE '%replica%', '{SYSTEM_USER}', PROCESSLIST_USER) AS BINARY) AS who,
+        PROCESSLIST_COMMAND, PROCESSLIST_STATE,
+        GROUP_CONCAT(PROCESSLIST_ID, ',', THREAD_ID, ',', IFNULL(PROCESSLIST_TIME, 0)),
+        GROUP_CONCAT(IF({_MAY_TAKE_STRONG_LOCK.format(info="PROCESSLIST_INFO")}, PROCESSLIST_ID, NULL))
+    FROM performance_schema.threads WHERE PROCESSLIST_ID IS NOT NULL GROUP BY 1, 2, 3"""
+_PROCESS_LIST = f"""
+    SELECT CAST(USER AS BINARY), COMMAND, STATE, GROUP_CONCAT(ID, ',0,', TIME),
+        GROUP_CONCAT(IF({_MAY_TAKE_STRONG_LOCK.format(info="INFO")}, ID, NULL))
+    FROM information_schema.PROCESSLIST GROUP BY 1, 2, 3"""
+
+# A wait for a row has no state of its own: it shows as "updating", "statistics" or the like.
+_KINDS_BY_STATE: dict[str, LockKind] = {
+    "Waiting for global read lock": "global",
+    "Waiting for commit lock": "global",
+    "Waiting for backup lock": "global",
+    "Waiting for table flush": "flush",
+    "Waiting for table level lock": "table",
+    "User lock": "user",
+    "Waiting for locking service lock": "user",
+}
+KINDS: tuple[LockKind, ...] = ("metadata", "global", "flush", "table", "user")
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """Sessions of one user in one state."""
+
+    user: str
+    idle: bool
+    system: bool
+    in_statement: bool
+    waiting_for: LockKind | None
+    ids: list[int]
+    thread_ids: list[int]  # performance_schema's own numbering.
+    seconds: list[int]
+
+
+@dataclass(frozen=True)
+class Census:
+    groups: Sequence[Group]
+    maybe_ddl: Sequence[int]
+
+    @cached_property
+    def group_of(self) -> dict[int, Group]:
+        found: dict[int, Group] = {}
+        for group in self.groups:
+            found.update(dict.fromkeys(group.ids, group))
+        return found
+
+    @cached_property
+    def seconds_of(self) -> dict[int, float]:
+        found: dict[int, float] = {}
+        for group in self.groups:
+            found.update(zip(group.ids, group.seconds, strict=True))
+        return found
+
+    @cached_property
+    def id_of_thread(self) -> dict[int, int]:
+        found: dict[int, int] = {}
+        for group in self.groups:
+            found.update(zip(group.thread_ids, group.ids, strict=True))
+        return found
+
+    def waiting_for(self, *kinds: LockKind) -> set[int]:
+        return set().union(*(group.ids for group in self.groups if group.waiting_for in kinds))
+
+    def anyone_waits_for(self, *kinds: LockKind) -> bool:
+        return any(group.waiting_for in kinds for group in self.groups)
+
+    def is_idle(self, session: int) -> bool:
+        return session in self.group_of and self.group_of[session].idle
+
+    def running_longer_than(self, limit: float) -> list[int]:
+        return [
+            session
+            for group in self.groups
+            if group.in_statement and max(group.seconds) >= limit
+            for session, seconds in zip(group.ids, group.seconds, strict=True)
+            if seconds >= limit
+        ]
+
+
+def read_census(connection: Connection, *, threads: bool) -> Census:
+    groups, maybe_ddl = [], []
+    for raw_user, command, state, members, candidates in connection.query(_THREADS if threads else _PROCESS_LIST):
+        user = text(raw_user)
+        kind = _KINDS_BY_STATE.get(state) or ("metadata" if state and state.endswith(" metadata lock") else None)
+        if command == "Daemon" and not kind:
+            continue
+        system = user == SYSTEM_USER or command in ("Daemon", "Binlog Dump", "Binlog Dump GTID")
+        if command == "Connect" and not system and not kind:
+            user = "unauthenticated user"  # Until it has logged in, the name is whatever the client sent.
+        idle = command == "Sleep"
+        in_statement = not system and (command in ("Query", "Execute", "Prepare", "Bulk_execute") or bool(kind))
+        figures = numbers(members)
+        groups.append(Group(user, idle, system, in_statement, kind, figures[::3], figures[1::3], figures[2::3]))
+        if not idle:
+            maybe_ddl += numbers(candidates)
+    return Census(groups, maybe_ddl)

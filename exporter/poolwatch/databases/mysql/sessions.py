@@ -1,0 +1,65 @@
+"""Each session's state, which takes the census, the waits and the open transactions together."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from poolwatch.databases.mysql.activity import Statement
+from poolwatch.databases.mysql.census import Census
+from poolwatch.databases.mysql.innodb import Transactions
+from poolwatch.databases.statements import session_running
+from poolwatch.model.database import PREPARED, LockWait, Session, SessionState
+
+
+class SessionStates:
+    def __init__(self, census: Census, waits: Sequence[LockWait], transactions: Transactions | None) -> None:
+        self._census = census
+        self._waiting: set[int] = set().union(*(wait.sessions for wait in waits))
+        self._transactions = transactions
+        self._transaction_ages = transactions.seconds if transactions else {}
+
+    def describe(self, sessions: Iterable[int], statements: Mapping[int, Statement]) -> dict[int, Session]:
+        return {session: self._describe(session, statements.get(session)) for session in sessions}
+
+    def _describe(self, session: int, statement: Statement | None) -> Session:
+        if session == PREPARED:
+            return Session(PREPARED, "", "prepared", self._transaction_ages.get(PREPARED))
+        group = self._census.group_of[session]
+        state: SessionState = "waiting" if session in self._waiting else "active"
+        if group.idle and state == "active":
+            state = "idle_in_transaction" if session in self._transaction_ages else "idle"
+        if statement is None:
+            return Session(session, group.user, state, max(self._census.seconds_of[session], 0), system=group.system)
+        return session_running(
+            statement.text,
+            statement.schema,
+            id=session,
+            user=group.user,
+            state=state,
+            seconds=statement.seconds,
+            system=group.system,
+        )
+
+    def figures(self) -> dict[str, Any]:
+        """By the name of the snapshot's field."""
+        ages = self._transaction_ages
+        counts: Counter[tuple[str, SessionState]] = Counter()
+        idle_ages = [ages.get(PREPARED, 0.0)]
+        for group in self._census.groups:
+            if group.idle:
+                in_transaction = ages.keys() & group.ids
+                idle_ages += map(ages.__getitem__, in_transaction)
+                counts[group.user, "idle_in_transaction"] += len(in_transaction)
+                counts[group.user, "idle"] += len(group.ids) - len(in_transaction)
+            else:
+                waiting = len(self._waiting.intersection(group.ids))
+                counts[group.user, "waiting"] += waiting
+                counts[group.user, "active"] += len(group.ids) - waiting
+        if self._transactions is None:
+            return {"session_counts": +counts}
+        counts["", "prepared"] = self._transactions.prepared or 0
+        return {
+            "session_counts": +counts,
+            "oldest_transaction_seconds": max(ages.values(), default=0.0),
+            "oldest_idle_transaction_seconds": max(idle_ages),
+        }

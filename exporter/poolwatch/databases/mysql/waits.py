@@ -1,0 +1,48 @@
+"""Joins what each source says of waits into one list, in which every waiter appears once, with its age."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from math import inf
+
+from poolwatch.databases.mysql.census import KINDS, Census
+from poolwatch.model.database import LockWait
+
+
+def merge_waits(explained: Iterable[LockWait], census: Census) -> list[LockWait]:
+    """The sources are read one after another, so a session may show in two. Those in none get no table or blocker."""
+    waits = []
+    placed: set[int] = set()
+    for wait in explained:
+        if not placed.isdisjoint(wait.sessions):
+            wait = replace(wait, sessions=tuple(session for session in wait.sessions if session not in placed))
+        if wait.sessions:
+            waits.append(wait)
+            placed.update(wait.sessions)
+    for kind in KINDS:
+        if unexplained := census.waiting_for(kind) - placed:
+            waits.append(LockWait(kind, "", "", tuple(sorted(unexplained)), 0.0))
+    return waits
+
+
+class WaitClock:
+    """The server gives only a statement's age. But a wait began after the last look that did not find it.
+
+    That keeps an ALTER that ran for an hour, and now waits for its final lock, from counting as an hour's wait.
+    """
+
+    def __init__(self) -> None:
+        self._looked_at = -inf
+        self._began_after: dict[int, float] = {}
+
+    def with_ages(self, waits: Sequence[LockWait], census: Census, looked_at: float, now: float) -> list[LockWait]:
+        earlier, self._began_after = self._began_after, {}
+        aged = []
+        for wait in waits:
+            if wait.kind != "row":  # InnoDB times its own waits.
+                bounds = [earlier.get(session, self._looked_at) for session in wait.sessions]
+                self._began_after.update(zip(wait.sessions, bounds, strict=True))
+                statement_age = max(map(census.seconds_of.__getitem__, wait.sessions))
+                wait = replace(wait, oldest_seconds=max(min(statement_age, now - min(bounds)), 0.0))
+            aged.append(wait)
+        self._looked_at = looked_at
+        return aged
