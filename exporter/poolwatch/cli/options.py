@@ -43,9 +43,9 @@ def add_web_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--web.listen-address",
         dest="listen_address",
-        default=DEFAULT_ADDRESS,
+        default=os.environ.get("POOLWATCH_LISTEN_ADDRESS") or DEFAULT_ADDRESS,
         metavar="[HOST]:PORT",
-        help="where to listen (default: %(default)s)",
+        help=f"where to listen (default: $POOLWATCH_LISTEN_ADDRESS, or {DEFAULT_ADDRESS})",
     )
     group.add_argument(
         "--web.config.file",

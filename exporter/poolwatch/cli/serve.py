@@ -18,6 +18,8 @@ from poolwatch.web.server import Server
 
 log = logging.getLogger(__name__)
 
+_OPEN_FILES = 5 * MAX_TARGETS  # Each target's two connections and two scrapers, and room to spare.
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_database_arguments(parser)
@@ -32,10 +34,10 @@ def run(options: argparse.Namespace) -> int:
     _allow_enough_sockets()
 
     targets = Targets(targets_from(options))
-    if not targets.names:
-        log.warning("no database to watch; name one with --db, --defaults-file or --config.file")
     with Server(sources_for(targets, CollectorRegistry()), options.listen_address, options.web_config_file) as server:
         log.info("listening on %s, with %d target(s)", server.url, len(targets.names))
+        if not targets.names:
+            log.warning("no database to watch; name one with --db, --defaults-file or --config.file")
         while _next(signals) not in stops:
             reload_targets(targets, options)
     return 0
@@ -63,6 +65,6 @@ def _allow_enough_sockets() -> None:
         import resource
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = 4 * MAX_TARGETS if hard == resource.RLIM_INFINITY else min(4 * MAX_TARGETS, hard)
+        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
         if 0 <= soft < wanted:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -1,5 +1,6 @@
 """Reading small files that may hold a secret. No error quotes what they contain."""
 
+import io
 import os
 from pathlib import Path
 
@@ -20,7 +21,7 @@ def read_text(path: Path, errors: str = "strict") -> str:
     if b"\0" in content:
         raise ConfigError(f"{path}: it holds NUL bytes; save it as UTF-8 text")
     try:
-        return content.decode("utf-8-sig", errors)
+        return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", errors).read()
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{path}, line {line}: this is not UTF-8; save the file as UTF-8 text") from None
@@ -29,7 +30,7 @@ def read_text(path: Path, errors: str = "strict") -> str:
 def read_password(target: Target) -> str | None:
     """The password in the target's file or environment variable, as it is now. None if it names neither."""
     if target.password_file:
-        password = read_text(target.password_file).strip(" \t\r\n")
+        password = read_text(target.password_file).strip(" \t\n")
         if not password or "\n" in password:
             raise ConfigError(f"{target.password_file}: a password file holds the password alone, on one line")
         return password

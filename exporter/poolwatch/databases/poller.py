@@ -1,11 +1,13 @@
 """One target's kept connection. It reads only when someone asks, and never raises."""
 
 import logging
+import math
 import threading
 import time
 from dataclasses import replace
 
-from poolwatch.databases.engine import Reader, UnreachableError, open_reader
+from poolwatch.databases.engine import UnreachableError
+from poolwatch.databases.kept_reader import KeptReader, log_in
 from poolwatch.databases.target import Target
 from poolwatch.databases.task_schedule import TaskSchedule
 from poolwatch.errors import PoolwatchError
@@ -25,59 +27,34 @@ class Poller:
 
     def __init__(self, target: Target) -> None:
         self.target = target
-        self.down: Down | None = None  # As of the last attempt.
+        self._down: Down | None = None  # As of the last attempt.
         self._lock = threading.Lock()  # Held while the kept connection is in use, so that an errand can swap it.
-        self._reader: Reader | None = None
-        self._renew_at = 0.0
-        self._login: CollectorRun | None = None
+        self._kept = KeptReader(target)
+        self._failed_login: CollectorRun | None = None
+        self._login_tried_at = -math.inf
         self._tasks = TaskSchedule(target)
         self._errand: threading.Thread | None = None
 
     def collect(self, detail: bool) -> DatabaseSnapshot:
         try:
             with self._lock:
-                snapshot = self._read(detail)
+                snapshot, login = self._kept.use(lambda login: (login.reader.snapshot(detail=detail), login))
         except Exception as error:
             self._note(self._explain(error))
-            return DatabaseSnapshot(self.target.name, down=self.down)
+            return DatabaseSnapshot(self.target.name, down=self._down)
         self._note(None)
+        if login.began > self._login_tried_at:
+            self._login_tried_at, self._failed_login = login.began, None
         self._start_errands(snapshot)
-        assert self._login
-        collectors = (*snapshot.collectors, self._login, *self._tasks.runs())
+        login_run = self._failed_login or CollectorRun("login", success=True, seconds=login.seconds)
+        collectors = (*snapshot.collectors, login_run, *self._tasks.runs())
         return replace(snapshot, collectors=collectors, task_tables=self._tasks.samples())
 
     def close(self) -> None:
         if self._errand:
             self._errand.join()
         self._tasks.disconnect()
-        self._disconnect()
-
-    def _read(self, detail: bool) -> DatabaseSnapshot:
-        was_kept = self._reader is not None
-        try:
-            return (self._reader or self._adopt(*self._log_in())).snapshot(detail=detail)
-        except Exception as error:
-            self._disconnect()
-            # The server may have restarted, or dropped an idle session, long before this scrape.
-            if was_kept and isinstance(error, UnreachableError) and error.reason != "timeout":
-                return self._read(detail)
-            raise
-
-    def _log_in(self) -> tuple[Reader, float]:
-        began = time.monotonic()
-        self._renew_at = began + RENEW_SECONDS
-        return open_reader(self.target), time.monotonic() - began
-
-    def _adopt(self, reader: Reader, login_seconds: float) -> Reader:
-        self._disconnect()
-        self._reader = reader
-        self._login = CollectorRun("login", success=True, seconds=login_seconds)
-        return reader
-
-    def _disconnect(self) -> None:
-        reader, self._reader = self._reader, None
-        if reader:
-            reader.close()
+        self._kept.close()
 
     def _explain(self, error: Exception) -> Down:
         if isinstance(error, UnreachableError):
@@ -85,21 +62,21 @@ class Poller:
         if isinstance(error, PoolwatchError):
             return Down("error", str(error))
         down = Down("error", f"poolwatch failed with {type(error).__name__}; its log has the traceback")
-        if down != self.down:
+        if down != self._down:
             log.error("%s: unexpected failure", self.target.name, exc_info=error)
         return down
 
     def _note(self, down: Down | None) -> None:
-        if down and not (self.down and self.down.reason == down.reason):
+        if down and not (self._down and self._down.reason == down.reason):
             log.warning("%s is down (%s): %r", self.target.name, down.reason, down.detail)
-        elif self.down and not down:
+        elif self._down and not down:
             log.info("%s is up again", self.target.name)
-        self.down = down
+        self._down = down
 
     def _start_errands(self, snapshot: DatabaseSnapshot) -> None:
         if self._errand and self._errand.is_alive():
             return
-        renew = time.monotonic() >= self._renew_at and _is_calm(snapshot)
+        renew = time.monotonic() >= self._login_tried_at + RENEW_SECONDS and _is_calm(snapshot)
         tables = self._tasks.due(snapshot.locks)
         if not (renew or tables):
             return
@@ -121,17 +98,18 @@ class Poller:
     def _renew(self) -> None:
         """The old connection goes only once a new one is in hand, and keeps reporting if none can be had."""
         self._tasks.disconnect()  # Never a third connection.
-        began = time.monotonic()
+        self._login_tried_at = began = time.monotonic()
         try:
-            fresh = self._log_in()
+            fresh = log_in(self.target)
         except Exception as error:
             down = self._explain(error)
             if down.reason != "full":  # That says nothing of the login: the account may be allowed one connection.
                 log.warning("%s: a new login fails (%s): %r", self.target.name, down.reason, down.detail)
-                self._login = CollectorRun("login", False, time.monotonic() - began, detail=down.detail)
+                self._failed_login = CollectorRun("login", False, time.monotonic() - began, detail=down.detail)
             return
         with self._lock:
-            self._adopt(*fresh)
+            self._kept.replace(fresh)
+            self._failed_login = None
 
 
 def _is_calm(snapshot: DatabaseSnapshot) -> bool:

@@ -12,20 +12,27 @@ from poolwatch.model.database import DatabaseSnapshot, Down
 DEFAULT_TIMEOUT_SECONDS = 4.5
 _MAX_AGE_SECONDS = 1.0
 # How long others wait for a target that is known to hang. Its attempt goes on, and ends the suspicion if it works.
-_HUNG_GRACE_SECONDS = 0.1
+_HUNG_GRACE_SECONDS = 0.25
 _CLOSE_SECONDS = 1.0
 
 
 class _Watched:
     def __init__(self, target: Target) -> None:
         self.target = target
-        self.hangs = False
+        self.reads = 0
+        self.overdue_read: int | None = None  # The number of a read that someone gave up waiting for.
+        self._timed_out = False
         self._poller = Poller(target)
         self.call = SharedCall(f"poolwatch-db-{target.name}", self._collect, self._poller.close)
 
+    @property
+    def hangs(self) -> bool:
+        return self._timed_out or self.overdue_read == self.reads
+
     def _collect(self, detail: bool) -> tuple[DatabaseSnapshot, float]:
         snapshot = self._poller.collect(detail)
-        self.hangs = snapshot.down is not None and snapshot.down.reason == "timeout"
+        self._timed_out = snapshot.down is not None and snapshot.down.reason == "timeout"
+        self.reads += 1
         return snapshot, time.monotonic()
 
 
@@ -51,7 +58,7 @@ class Targets:
     def replace(self, targets: Iterable[Target]) -> None:
         """A target that has not changed keeps its connection."""
         old = {watched.target: watched for watched in self._watched.values()}
-        self._watched = {target.name: old.pop(target, None) or _Watched(target) for target in targets}
+        self._watched = {one.name: old.pop(one) if one in old else _Watched(one) for one in targets}
         for watched in old.values():
             watched.call.close()
 
@@ -71,9 +78,10 @@ class Targets:
         deadline = time.monotonic() + timeout
         # Among several, the quick ones may grow stale while a slow one is awaited. Time is kept to read them again.
         reserve = min(_MAX_AGE_SECONDS, timeout / 5) if len(chosen) > 1 else 0.0
+        reads_before = {one: one.reads for one in chosen}
         answers = await _ask(chosen, detail, timeout - reserve)
-        for watched in chosen:
-            watched.hangs |= watched not in answers
+        for one in reads_before.keys() - answers.keys():
+            one.overdue_read = reads_before[one]
         now = time.monotonic()
         stale = [one for one, (snapshot, at) in answers.items() if not snapshot.down and now - at > _MAX_AGE_SECONDS]
         answers |= await _ask(stale, detail, min(deadline - now, _MAX_AGE_SECONDS))

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from poolwatch.databases.engine import QueryError, Reader, UnreachableError, open_reader
+from poolwatch.databases.kept_reader import KeptReader
 from poolwatch.databases.target import Target, TaskTable
 from poolwatch.errors import PoolwatchError
 from poolwatch.model.database import CollectorRun, LockKind, Locks, TaskTableSample
@@ -33,7 +33,7 @@ class TaskSchedule:
     def __init__(self, target: Target) -> None:
         self._target = target
         self._entries = {table: _Entry(table) for table in target.task_tables}
-        self._reader: Reader | None = None
+        self._kept = KeptReader(target)
 
     def runs(self) -> list[CollectorRun]:
         return [run for entry in self._entries.values() if (run := entry.run)]
@@ -69,22 +69,10 @@ class TaskSchedule:
             entry.due_at = time.monotonic() + table.interval_seconds
 
     def disconnect(self) -> None:
-        reader, self._reader = self._reader, None
-        if reader:
-            reader.close()
+        self._kept.close()
 
     def _sample(self, table: TaskTable) -> TaskTableSample:
-        was_kept = self._reader is not None
-        self._reader = self._reader or open_reader(self._target)
-        try:
-            return self._reader.task_table(table)
-        except QueryError:
-            raise
-        except Exception as error:
-            self.disconnect()
-            if was_kept and isinstance(error, UnreachableError) and error.reason != "timeout":
-                return self._sample(table)
-            raise
+        return self._kept.use(lambda login: login.reader.task_table(table))
 
 
 def _may_have_waiters(table: TaskTable, locks: Locks) -> bool:

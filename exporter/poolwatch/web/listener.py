@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import logging
+import math
 import os
 import socket
 import ssl
@@ -19,7 +20,7 @@ log = logging.getLogger(__name__)
 
 # With no new request for this long, a client is idle, sends too slowly or does not read. No scrape takes as long.
 QUIET_SECONDS = 90.0
-MAX_CLIENTS = 512
+MAX_CLIENTS = 256  # And two for each target, which a pair of Prometheus servers keep open for /probe.
 _HANDSHAKE_SECONDS = 10.0
 
 _listeners: weakref.WeakSet[socket.socket] = weakref.WeakSet()
@@ -38,7 +39,7 @@ if hasattr(os, "register_at_fork"):
 def listen(address: str) -> socket.socket:
     host, port = parse_address(address)
     try:
-        if not host and socket.has_dualstack_ipv6():
+        if host in ("", "::") and socket.has_dualstack_ipv6():
             listener = socket.create_server(("", port), family=socket.AF_INET6, dualstack_ipv6=True, backlog=1024)
         else:
             found = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
@@ -58,7 +59,8 @@ def listen(address: str) -> socket.socket:
 class Clients:
     """Accepts connections itself, so that each gets the certificate of the moment and none can stay for ever."""
 
-    def __init__(self) -> None:
+    def __init__(self, count_targets: Callable[[], int]) -> None:
+        self._count_targets = count_targets
         self._last_heard: dict[web.RequestHandler, float] = {}  # The quietest comes first.
         self._handshakes: set[asyncio.Task[None]] = set()
 
@@ -80,18 +82,19 @@ class Clients:
             handshake = loop.create_task(self._connect(connection, server, tls()))
             self._handshakes.add(handshake)
             handshake.add_done_callback(self._handshakes.discard)
-            if len(self._last_heard) + len(self._handshakes) > MAX_CLIENTS:
-                self.drop(quiet_for=QUIET_SECONDS, keep=MAX_CLIENTS - len(self._handshakes))
-            while len(self._handshakes) >= MAX_CLIENTS:
+            limit = MAX_CLIENTS + 2 * self._count_targets()
+            if len(self._last_heard) + len(self._handshakes) > limit:
+                self.drop(quiet_for=QUIET_SECONDS, keep=limit - len(self._handshakes))
+            while len(self._handshakes) >= limit:
                 await asyncio.wait(self._handshakes, return_when=asyncio.FIRST_COMPLETED)
             await asyncio.sleep(0)  # Accepting does not yield while more are waiting.
 
     async def drop_the_quiet(self) -> None:
         while True:
             await asyncio.sleep(QUIET_SECONDS / 10)
-            self.drop(quiet_for=QUIET_SECONDS, keep=MAX_CLIENTS)
+            self.drop(quiet_for=QUIET_SECONDS)
 
-    def drop(self, *, quiet_for: float, keep: int) -> None:
+    def drop(self, *, quiet_for: float, keep: float = math.inf) -> None:
         self._last_heard = {client: at for client, at in self._last_heard.items() if client.transport}
         now = time.monotonic()
         for client, heard_at in list(self._last_heard.items()):

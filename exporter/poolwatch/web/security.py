@@ -7,8 +7,8 @@ import logging
 import os
 import ssl
 import time
-from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import bcrypt
 from aiohttp import web
@@ -22,11 +22,17 @@ _MAX_REMEMBERED_LOGINS = 256
 _BCRYPT_BYTES = 72  # It looks at no more of a password.
 
 
+class _Version(NamedTuple):
+    inode: int
+    changed_at: int
+    size: int
+
+
 class Security:
     def __init__(self, path: Path) -> None:
         self._path = path.absolute()
         self._settings = read_web_settings(self._path)
-        self._versions = _versions(self._settings.files)
+        self._versions = list(map(_version, self._settings.files))
         self._failure = ""
         self._key = os.urandom(32)  # Logins are remembered by a keyed digest, and never as they were sent.
         self._logins: dict[bytes, bool] = {}
@@ -35,8 +41,9 @@ class Security:
 
     def current(self) -> WebSettings:
         """A change that cannot be read leaves the old settings in force."""
-        versions = _versions(self._settings.files)
-        if versions != self._versions:
+        versions = list(map(_version, self._settings.files))
+        # An editor empties a file before it writes it, and an empty one would ask nobody for a login.
+        if versions != self._versions and not (versions[0] and versions[0].size == 0):
             try:
                 self._settings = read_web_settings(self._path)
             except ConfigError as error:
@@ -107,12 +114,9 @@ def _is_allowed(request: web.Request, allowed_sans: frozenset[str]) -> bool:
     return not allowed_sans or any(name in allowed_sans for _, name in certificate.get("subjectAltName", ()))
 
 
-def _versions(files: Iterable[Path]) -> list[tuple[int, int, int] | None]:
-    versions: list[tuple[int, int, int] | None] = []
-    for file in files:
-        try:
-            status = file.stat()
-            versions.append((status.st_ino, status.st_ctime_ns, status.st_size))
-        except OSError:
-            versions.append(None)
-    return versions
+def _version(file: Path) -> _Version | None:
+    try:
+        status = file.stat()
+    except OSError:
+        return None
+    return _Version(status.st_ino, status.st_ctime_ns, status.st_size)

@@ -43,7 +43,7 @@ class Server:
             self._security = security.Security(Path(web_config_file))
         self._sources = sources
         self._scrapes = Scrapes(sources)
-        self._clients = Clients()
+        self._clients = Clients(lambda: len(sources.targets.names))
         open_routes = [*self._scrapes.routes(), web.get("/-/healthy", _healthy), web.get("/-/ready", _ready)]
         self._open_handlers = {route.handler for route in open_routes}
         self._app = web.Application(middlewares=[self._admit])
@@ -96,7 +96,7 @@ class Server:
         await self._closing.wait()
         for task in tasks:
             task.cancel()
-        self._clients.drop(quiet_for=0, keep=0)
+        self._clients.drop(quiet_for=0)
         await runner.cleanup()
 
     def _tls(self) -> ssl.SSLContext | None:

@@ -87,15 +87,23 @@ def _local_socket(options: Mapping[str, str]) -> str | None:
 
 
 def _file_options(path: Path) -> dict[str, str]:
-    options = {}
-    for spelling, value in read_options(path, GROUPS):
+    options, found = {}, read_options(path, GROUPS)
+    if not found:
+        raise ConfigError(f"{path}: it has no options under [client]")
+    for spelling, value in found:
         name = spelling.replace("_", "-").removeprefix("loose-")
         if switch := re.fullmatch(r"(skip|disable|enable)-(ssl|ssl-verify-server-cert)", name):
             options[switch[2]] = "1" if switch[1] == "enable" else "0"
+        elif name in ("ssl", "ssl-verify-server-cert"):
+            options[name] = "1" if value is None else value
+        elif spelling.lower().startswith(("ssl", "tls")) and (name not in TLS_OPTIONS or value is None):
+            # Passing over it could leave the connection weaker than the file asks.
+            raise ConfigError(
+                f"{path}: {spelling!r} is not a TLS option that poolwatch can apply; "
+                f"allowed, each with a value: {', '.join(TLS_OPTIONS)}; prefix it with loose- to have it ignored"
+            )
         elif value is not None:
             options[name] = value
-        elif name in ("ssl", "ssl-verify-server-cert"):
-            options[name] = "1"
     return options
 
 
