@@ -5,7 +5,7 @@ from typing import Protocol
 
 from poolwatch.databases.target import Target, TaskTable
 from poolwatch.errors import PoolwatchError
-from poolwatch.model.database import DatabaseSnapshot, DownReason, TaskTableSample
+from poolwatch.model.database import DatabaseSnapshot, DownReason, Source, TaskTableSample
 
 ENGINES_BY_SCHEME = {"mysql": "mysql", "mariadb": "mysql", "postgresql": "postgresql", "postgres": "postgresql"}
 
@@ -37,6 +37,9 @@ class Reader(Protocol):
 
     def cancel(self, session_id: int) -> None:
         """Stop a session's statement. Only `guard --kill` calls this."""
+
+    def right_to_cancel(self) -> Source:
+        """Whether this account may cancel other users' statements, and the grant that would let it."""
 
     def close(self) -> None: ...
 

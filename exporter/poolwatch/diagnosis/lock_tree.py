@@ -58,9 +58,9 @@ def lock_tree(db: DatabaseSnapshot) -> list[Node]:
         return top
 
     tree = []
-    for root in sorted(totals, key=lambda root: (-totals[root], root)):
-        tree.append(grow(Node((root,), db.sessions.get(root), waiting_roots.get(root)), blocks[root]))
-        tree[-1].held_up = totals[root]
+    for head in sorted(totals, key=lambda head: (-totals[head], head)):
+        tree.append(grow(Node((head,), db.sessions.get(head), waiting_roots.get(head)), blocks[head]))
+        tree[-1].held_up = totals[head]
     if unplaced:
         waiting = {session for wait in waits for session in wait.sessions}
         unknown = grow(
@@ -97,23 +97,27 @@ def remedies(db: DatabaseSnapshot) -> list[Remedy]:
     if (words := db.dialect) is None:
         return []
     found = [
-        Remedy(
-            words.cancel_statement(session.id),
-            "Cancels the waiting statement that others queue behind. No data is lost; run it again later.",
-            loses_work=False,
-            session_id=session.id,
+        _cancel(
+            session, words, "the waiting statement that others queue behind", "No data is lost; run it again later."
         )
         for session in _dams(db)
     ]
     for root in dict.fromkeys(root.session_id for root in db.locks.roots):
         found += _for_root(db.sessions[root], words)
-    return sorted(found, key=lambda remedy: remedy.loses_work)
+    distinct = {remedy.statement: remedy for remedy in found}  # In a cycle, a waiting DDL is also a root.
+    return sorted(distinct.values(), key=lambda remedy: remedy.loses_work)
+
+
+def _cancel(session: Session, words: Dialect, what: str, outcome: str) -> Remedy:
+    loses_work = session.cancel_aborts == "transaction"
+    effect = f"Cancels {what}. {'That also rolls back its transaction.' if loses_work else outcome}"
+    return Remedy(words.cancel_statement(session.id), effect, loses_work, session.id)
 
 
 def _dams(db: DatabaseSnapshot) -> Iterator[Session]:
     blockers = {blocker for wait in db.locks.waits for blocker in wait.blockers}
     # Where blockers cannot be seen, other waiters of the same kind may be behind a waiting DDL.
-    unexplained = defaultdict(set)
+    unexplained: dict[str, set[int]] = defaultdict(set)
     for wait in db.locks.waits:
         if not wait.blockers:
             unexplained[wait.kind].update(wait.sessions)
@@ -135,13 +139,13 @@ def _for_root(session: Session, words: Dialect) -> Iterator[Remedy]:
         return
     if session.system:
         return  # Ending replication or one of the server's own threads trades one incident for another.
-    if session.state in ("active", "waiting"):
-        effect = (
-            "Cancels the DDL that holds the lock. No data is lost, only its progress; undoing that can take a while."
-            if session.kind == "ddl"
-            else "Cancels the root's statement. If it is inside a transaction, its locks stay until that ends."
-        )
-        yield Remedy(words.cancel_statement(session.id), effect, False, session.id)
+    if session.state == "active" and session.kind == "ddl":
+        outcome = "No data is lost, only its progress; undoing that can take a while."
+        yield _cancel(session, words, "the running DDL that holds the lock", outcome)
+    elif session.state in ("active", "waiting"):
+        kept = "If it is inside a transaction, its locks stay until that ends."
+        outcome = kept if session.cancel_aborts == "statement" else "No data is lost."
+        yield _cancel(session, words, "the root's statement", outcome)
     if session.kind != "ddl":
         effect = "Ends the root session, which rolls back its open transaction and releases its locks."
         yield Remedy(words.terminate_statement(session.id), effect, True, session.id)

@@ -43,7 +43,7 @@ _VISIBILITY = (
     _gauge(
         "down_reason",
         "1 while the server is down, for why: refused, full, login, tls, timeout or error.",
-        lambda db: db.down and {db.down.reason: 1},
+        lambda db: {db.down.reason: 1} if db.down else None,
         "reason",
     ),
     _gauge(

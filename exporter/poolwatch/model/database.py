@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 LockKind = Literal["metadata", "row", "global", "flush", "table", "user"]
-SessionState = Literal["active", "waiting", "idle", "idle_in_transaction", "prepared"]
+SessionState = Literal["active", "waiting", "idle", "idle_in_transaction", "prepared", "unknown"]
 DownReason = Literal["refused", "full", "login", "tls", "timeout", "error"]
 # "lock" is a statement that exists to take one, such as LOCK TABLES or FLUSH TABLES.
 StatementKind = Literal["ddl", "lock", "select", "other"]
+# What cancelling a session's statement undoes. A "transaction" may hold earlier writes.
+CancelScope = Literal["statement", "empty_transaction", "transaction"]
 TaskPhase = Literal["pending", "working"]
 
 PREPARED = 0  # The session id that stands for prepared transactions, which belong to no session.
@@ -41,6 +43,7 @@ class Session:
     kind: StatementKind = "other"
     system: bool = False  # The server's own, or replication's.
     table: tuple[str, str] = ("", "")  # The schema and table that a DDL statement names first.
+    cancel_aborts: CancelScope = "statement"
 
     @property
     def takes_strong_lock(self) -> bool:

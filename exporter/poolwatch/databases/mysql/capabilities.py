@@ -1,5 +1,6 @@
 """What this account can see on this server, found by trying. A blind spot often looks like an empty result."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -17,6 +18,7 @@ _SWITCHED_ON = f"""
     SELECT NAME FROM performance_schema.setup_consumers WHERE ENABLED = 'YES' UNION ALL
     SELECT NAME FROM performance_schema.setup_instruments WHERE ENABLED = 'YES' AND (NAME IN
         ('{_MDL}', 'wait/lock/table/sql/handler', 'error') OR NAME = 'transaction' AND TIMED = 'YES')"""
+_MAY_CANCEL = re.compile(r"GRANT [\w, ]*\b(?:ALL PRIVILEGES|SUPER|CONNECTION[_ ]ADMIN)\b[\w, ]* ON \*\.\* ")
 # Denied, or no such table, column or engine. Any other failure says nothing about what can be seen.
 _ABSENT_CODES = (1044, 1054, 1109, 1142, 1143, 1146, 1227, 1286)
 
@@ -88,8 +90,7 @@ def probe(connection: Connection) -> Capabilities:
     transactions = per_thread and recorded("events_transactions_current", "transaction", "events_transactions_current")
     statements = per_thread and recorded("events_statements_current", "events_statements_current")
 
-    user, _, host = connection.query("SELECT CURRENT_USER()")[0][0].rpartition("@")
-    fixes = _Fixes(f"{quoted(user)}@{quoted(host)}", process, switches is not None, schema_on)
+    fixes = _Fixes(_account(connection), process, switches is not None, schema_on)
     if is_mariadb(variables):
         for_metadata = [*fixes.process(), "INSTALL SONAME 'metadata_lock_info';"]
     else:
@@ -123,6 +124,21 @@ def probe(connection: Connection) -> Capabilities:
         statements,
         lock_errors,
     )
+
+
+def right_to_cancel(connection: Connection) -> Source:
+    grants = [grant for (grant,) in connection.query("SHOW GRANTS")]
+    allowed = any(_MAY_CANCEL.match(grant) for grant in grants)
+    variables = dict(connection.query(_VARIABLES))
+    # The narrower privilege came with the admin port on MySQL.
+    privilege = "CONNECTION_ADMIN" if "admin_port" in variables else "SUPER"
+    fix = f"GRANT {'CONNECTION ADMIN' if is_mariadb(variables) else privilege} ON *.* TO {_account(connection)};"
+    return _source("cancel", "cancelling other users' statements", allowed, [fix])
+
+
+def _account(connection: Connection) -> str:
+    user, _, host = connection.query("SELECT CURRENT_USER()")[0][0].rpartition("@")
+    return f"{quoted(user)}@{quoted(host)}"
 
 
 def _source(name: str, shows: str, available: object, steps: list[str]) -> Source:

@@ -27,7 +27,7 @@ def read_open_table_waits(connection: Connection, census: Census, activity: Acti
                 found[text(schema), text(name)] = sessions & waiting, frozenset(others)
         return found
 
-    waits = []
+    waits: list[LockWait] = []
     if waiting := census.waiting_for("flush"):
         holders = {table: others for table, (_, others) in users(_HANDLES, waiting).items()}
         waits += _grouped("flush", _flush_blame(waiting, holders, census, activity))

@@ -10,7 +10,7 @@ from poolwatch.databases.engine import QueryError
 from poolwatch.databases.lock_graph import locks_from
 from poolwatch.databases.mysql.activity import Activity
 from poolwatch.databases.mysql.addresses import server_addresses
-from poolwatch.databases.mysql.capabilities import Capabilities, is_mariadb, probe
+from poolwatch.databases.mysql.capabilities import Capabilities, is_mariadb, probe, right_to_cancel
 from poolwatch.databases.mysql.census import KINDS, Census, read_census
 from poolwatch.databases.mysql.connection import Connection, connect
 from poolwatch.databases.mysql.innodb import MAX_ROW_WAITERS, InnoDB, Transactions, read_transaction_events
@@ -23,7 +23,7 @@ from poolwatch.databases.mysql.task_tables import read_task_table
 from poolwatch.databases.mysql.waits import WaitClock, merge_waits
 from poolwatch.databases.statements import count_by_table, oldest_ddl_seconds
 from poolwatch.databases.target import Target, TaskTable
-from poolwatch.model.database import DatabaseSnapshot, Dialect, LockKind, Locks, LockWait, TaskTableSample
+from poolwatch.model.database import DatabaseSnapshot, Dialect, LockKind, Locks, LockWait, Source, TaskTableSample
 
 STATEMENT_SECONDS = 2
 PROBE_SECONDS = 60.0
@@ -72,7 +72,7 @@ class MySQLReader:
     def snapshot(self, *, detail: bool = False) -> DatabaseSnapshot:
         connection, run = self._connection, self._collectors.run
         if not self._capabilities or monotonic() - self._probed_at > self._probe_after:
-            self._collectors.run("capabilities", self._probe)
+            run("capabilities", self._probe)
         can = self._capabilities
         fields: dict[str, Any] = run("status", lambda: read_status(connection, can)) or {}
         row_waiters = fields.pop("row_waiters", None)
@@ -91,6 +91,9 @@ class MySQLReader:
 
     def cancel(self, session_id: int) -> None:
         self._connection.query(_MYSQL.cancel_statement(session_id))
+
+    def right_to_cancel(self) -> Source:
+        return right_to_cancel(self._connection)
 
     def close(self) -> None:
         self._connection.close()
@@ -175,7 +178,7 @@ class MySQLReader:
             can_tell = can.transaction_events and can.statement_events
             return read_metadata_waits(connection, census, prepared=prepared if can_tell else 0)
 
-        waits = []
+        waits: list[LockWait] = []
         if can.metadata_locks:
             waits += run("metadata_locks", metadata_waits, costly=True) or ()
         if can.table_handles:

@@ -1,0 +1,110 @@
+"""`poolwatch blockers`: the lock tree now, and the statements that would release it. It runs none of them."""
+
+import argparse
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from poolwatch.cli.one_look import heading, look_at_each
+from poolwatch.cli.options import add_database_arguments
+from poolwatch.cli.terminal import print_lines
+from poolwatch.diagnosis.lock_tree import Node, lock_tree, remedies, walk
+from poolwatch.model.database import PREPARED, DatabaseSnapshot, LockWait
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_database_arguments(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON, with every waiting session's id")
+
+
+def run(options: argparse.Namespace) -> int:
+    databases = look_at_each(options, lambda _, reader: reader.snapshot(detail=True))
+    if options.json:
+        print(json.dumps({"targets": [_as_json(db) for db in databases]}, indent=2))
+    else:
+        print_lines(line for db in databases for line in _report(db))
+    return int(any(db.down for db in databases))
+
+
+def _blind_spots(db: DatabaseSnapshot) -> list[str]:
+    return [
+        *(
+            f"cannot see {source.shows}; `poolwatch check` gives the fix"
+            for source in db.sources
+            if not source.available
+        ),
+        *(f"{one.name} was not read: {one.detail}" for one in db.collectors if one.skipped or not one.success),
+    ]
+
+
+def _report(db: DatabaseSnapshot) -> Iterator[str]:
+    yield heading(db)
+    if db.down:
+        return
+    blind_spots = _blind_spots(db)
+    if waiting := [f"{count} for {kind} locks" for kind, count in db.locks.waiters.items() if count]:
+        yield f"Sessions waiting: {', '.join(waiting)}."
+    else:
+        yield "No waiting session can be seen." if blind_spots else "No session is waiting for a lock."
+    for depth, node in walk(lock_tree(db)):
+        if depth == 0:
+            yield ""
+        yield f"{'    ' * depth}{_headline(node, is_top=depth == 0)}"
+        if node.session and node.session.statement:
+            idle = node.session.state.startswith("idle")
+            lead = "last ran: " if idle else "oldest: " if len(node.ids) > 1 else ""
+            yield f"{'    ' * depth}  {lead}{node.session.statement}"
+    if found := remedies(db):
+        yield from ("", "To release it, try these in order. None has been run.")
+        for remedy in found:
+            yield f"  {remedy.statement};  -- {remedy.effect}"
+    if blind_spots:
+        yield ""
+        yield from (f"Note: {spot}" for spot in blind_spots)
+
+
+def _headline(node: Node, *, is_top: bool) -> str:
+    if not node.ids:
+        return f"Blocker unknown, holding up {node.held_up}"
+    session = node.session
+    if len(node.ids) > 1:
+        parts = [f"{len(node.ids)} sessions"]
+    else:
+        parts = ["prepared transaction" if node.ids == (PREPARED,) else f"session {node.ids[0]}"]
+        parts += [f"user {session.user}"] if session and session.user else []
+    if node.wait:
+        parts.append(f"waiting for {_lock(node.wait)}")
+    elif session and session.state != "prepared":
+        parts.append(session.state.replace("_", " "))
+    if session and session.seconds is not None:
+        parts.append(f"{'up to ' * (len(node.ids) > 1)}{session.seconds:.0f} s")
+    if node.held_up:
+        parts.append(f"holding up {node.held_up}")
+    return "ROOT " * is_top + ", ".join(parts)
+
+
+def _lock(wait: LockWait) -> str:
+    name = ".".join(filter(None, (wait.schema, wait.table)))
+    return f"a {wait.kind} lock on {name}" if name else f"a {wait.kind} lock"
+
+
+def _as_json(db: DatabaseSnapshot) -> dict[str, Any]:
+    return {
+        "target": db.target,
+        "down": db.down and asdict(db.down),
+        "waiters": dict(db.locks.waiters),
+        "tree": [_node_as_json(node) for node in lock_tree(db)],
+        "remedies": [asdict(remedy) for remedy in remedies(db)],
+        "blind_spots": _blind_spots(db),
+    }
+
+
+def _node_as_json(node: Node) -> dict[str, Any]:
+    return {
+        "sessions": node.ids,
+        **{field: getattr(node.session, field, None) for field in ("user", "state", "seconds", "statement")},
+        "waits_for": node.wait and {"kind": node.wait.kind, "schema": node.wait.schema, "table": node.wait.table},
+        "held_up": node.held_up,
+        "children": [_node_as_json(child) for child in node.children],
+    }
