@@ -32,15 +32,14 @@ inhibit_rules:
 
   # A lock pile-up mutes its symptoms in the applications that carry the same "database" label.
   # ExecutorDeadlocked and RetryLoop stay: they outlast the lock.
-  - source_matchers: ['alertname=~"(Metadata|Server|Row)LockPileUp"', database!=""]
-    target_matchers:
-      - >-
-        alertname=~"Connection(PoolSaturated|AcquireSlow|AcquireTimeouts|Leak)|Operation(Slow|Failing|SlowAndFailing|Stuck)"
+  - source_matchers: &lock ['alertname=~"(Metadata|Server|Row)LockPileUp"', database!=""]
+    target_matchers: ['alertname=~"Connection(PoolSaturated|AcquireSlow|AcquireTimeouts|Leak)"']
     equal: [cluster, database]
-  - source_matchers: ['alertname=~"(Metadata|Server|Row)LockPileUp"', database!=""]
-    target_matchers:
-      - >-
-        alertname=~"Executor(Stalled|TaskStuck|BacklogGrowing|QueueWaitHigh|QueueNearlyFull|Rejecting|Failing|SlowAndFailing)"
+  - source_matchers: *lock
+    target_matchers: ['alertname=~"Operation(Slow|Failing|SlowAndFailing|Stuck)|Executor(Failing|SlowAndFailing)"']
+    equal: [cluster, database]
+  - source_matchers: *lock
+    target_matchers: ['alertname=~"Executor(Stalled|TaskStuck|BacklogGrowing|QueueWaitHigh|QueueNearlyFull|Rejecting)"']
     equal: [cluster, database]
 
   # It also mutes what it does to its own server.

@@ -44,12 +44,11 @@ groups:
               {{- $held = printf "poolwatch_db_root_blocker_waiters{%s} > on (kind) group_left ()" $here }}
               {{- $held = printf "(%s poolwatch_db_lock_waiters{%s})" $held $here }}
             {{- end }}
-            {{- $counts := printf "(poolwatch_db_root_blockers{%s} and %s)" $here $held }}
             {{- $ids := printf "(poolwatch_db_root_blocker_session_id{%s} and %s)" $here $held }}
             {{- $roots := query (printf "(%s and topk(3, %s))" $ids $held) | sortByLabel "table" }}
-            {{- range query (printf "count(count_values('id', %s)) + sum(%s - 1)" $ids $counts) }}
+            {{- range query (printf "sum(poolwatch_db_root_sessions{%s} and on (kind) %s)" $here $held) }}
               {{- if eq .Value 1.0 }}There is 1 root blocker:
-              {{- else }}There are {{ printf "%.0f" .Value }} root blockers, and the worst or oldest are:{{ end }}
+              {{- else }}There are {{ printf "%.0f" .Value }} root blockers. The worst or oldest:{{ end }}
             {{- else -}}
               The root blocker cannot be seen: `poolwatch blockers` shows what can, and `poolwatch check` says why.
             {{- end }}
@@ -67,20 +66,24 @@ groups:
               {{- if eq $labels.kind "metadata" }}
                 {{- $ddl := printf "poolwatch_db_waiting_ddl_session_id{%s} unless %s" $here $running }}
                 {{- $tables := printf "poolwatch_db_table_lock_waiters{%s}" $kind }}
-                {{- if query $tables }}{{ $ddl = printf "(%s) and ignoring (kind) topk(3, %s)" $ddl $tables }}{{ end }}
+                {{- if query $tables }}
+                  {{- $ddl = printf "(%s) and ignoring (kind) topk(3, %s)" $ddl $tables }}
+                {{- end }}
                 {{- range query (printf "bottomk(3, %s)" $ddl) | sortByLabel "table" }}
                   {{- "\n" }}`{{ reReplaceAll "<id>" (printf "%.0f" .Value) $say.cancel_statement }}` cancels the waiting DDL
-                  {{- with .Labels.table }} on {{ . }}{{ end }} that the rest queue behind, and loses nothing.
+                  {{- with .Labels.table }} on {{ . }}{{ end }} that the rest queue behind; the root keeps its work.
                 {{- end }}
               {{- end }}
+              {{- $seen := " " }}
               {{- range $roots }}
                 {{- $id := printf "%.0f" .Value }}
-                {{- if eq .Labels.state "prepared" }}
+                {{- if match (printf " %s " $id) $seen }}
+                {{- else if eq .Labels.state "prepared" }}
                   {{- "\n" }}`{{ $say.list_prepared_statement }}` lists prepared transactions. `
                   {{- $say.roll_back_prepared_statement }}` rolls one back: ask its transaction manager first.
                 {{- else if query (printf "%s == %s" $running $id) }}
-                  {{- "\n" }}`{{ reReplaceAll "<id>" $id $say.cancel_statement }}` cancels the running DDL that holds the lock,
-                  {{- " " }}and loses only its progress.
+                  {{- "\n" }}`{{ reReplaceAll "<id>" $id $say.cancel_statement }}` cancels the running DDL
+                  {{- " " }}that holds the lock, and loses only its progress.
                 {{- else }}
                   {{- if eq .Labels.state "active" }}
                     {{- "\n" }}`{{ reReplaceAll "<id>" $id $say.cancel_statement }}` cancels the root's statement.
@@ -88,6 +91,7 @@ groups:
                   {{- "\n" }}`{{ reReplaceAll "<id>" $id $say.terminate_statement }}` ends the root session,
                   {{- " " }}which rolls back its transaction.
                 {{- end }}
+                {{- $seen = printf "%s%s " $seen $id }}
               {{- end }}
             {{- end }}
           runbook_url: >-

@@ -42,7 +42,7 @@ class Simulation:
         """Each series' values are in promtool's notation. Names starting `_` stand for `poolwatch_…`."""
         for text, values in series.items():
             name, _, own = re.sub("^_", "poolwatch_", text).rstrip("}").partition("{")
-            full = selector(name, WHERE | where).replace("}", f", {own}}}")
+            full = f"{selector(name, WHERE | where)[:-1]}, {own}}}"
             self.test["input_series"].append({"series": full, "values": str(values)})
         return self
 

@@ -16,6 +16,7 @@ def behind_idle_transaction(stage: Stage) -> None:
         connection = engine.connect()
         stage.callback(connection.invalidate)  # Unlike a rollback, this also works once someone has ended the session.
         connection.execute(select(ORDERS).limit(1)).all()
+        stage.root_session = connection.exec_driver_sql(stage.scratch.flavour.session_id).scalar_one()
 
     stage.at_onset += [forget_to_commit, lambda: _migrate(stage, "ALTER TABLE orders ADD UNIQUE (items, id)")]
 
@@ -38,6 +39,7 @@ def _migrate(stage: Stage, statement: str) -> None:
     stage.callback(connection.invalidate)
     stage.callback(rescuer.invalidate)
     session = connection.exec_driver_sql(flavour.session_id).scalar_one()
+    stage.root_session = stage.root_session or session
 
     def run() -> None:
         with suppress(DBAPIError):  # Cancelling it is the remedy.

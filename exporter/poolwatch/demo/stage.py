@@ -35,6 +35,7 @@ class Stage(ExitStack):
         self.registry = registry
         self.db = db
         self.task_tables: list[TaskTable] = []
+        self.root_session: int | None = None  # Who is truly to blame for a lock, to check an alert against.
         self.at_onset: list[Callable[[], object]] = []
         self.ending = threading.Event()
 

@@ -1,0 +1,95 @@
+"""Follows one drill's alerts, and says what is missing, late or false."""
+
+import re
+import time
+
+from tests.drills.plan import WITHIN_A_MINUTE
+
+CAUSE = "MetadataLockPileUp"
+MOST_MEAN_GROWTH = 1.5
+
+
+class Judge:
+    def __init__(self, drill, ground):
+        self.drill, self.ground, self.stage = drill, ground, ground.stages[drill.name]
+        self.fired = {}  # By labels: seconds from the onset until Alertmanager had it.
+        self.remedy = self.remedied_at = self.cleared_after = None
+        self.usual_mean = drill.spared and self._mean("%s")
+        self.onset = time.monotonic()
+        self.stage.begin()
+
+    def _mean(self, of):
+        """The mean latency of the site's requests. `of` is PromQL, with %s in place of a counter."""
+        counter = f'poolwatch_operation_duration_seconds_%s{{drill="{self.drill.name}", operation!="export"}}'
+        expression = " / ".join(f"sum({of % (counter % part)})" for part in ("sum", "count"))
+        return float(self.ground.prometheus.query(expression)[0]["value"][1])
+
+    def deliveries(self, name=None):
+        return [
+            one
+            for one in self.ground.alertmanager.deliveries
+            if one.labels.get("drill") == self.drill.name and name in (None, one.labels["alertname"])
+        ]
+
+    def observe(self, alerts):
+        mine = [alert["labels"] for alert in alerts if alert["labels"].get("drill") == self.drill.name]
+        for labels in mine:
+            self.fired.setdefault(tuple(sorted(labels.items())), time.monotonic() - self.onset)
+        if CAUSE in self.drill.delivered and not self.remedy and not self._missing():
+            self._do_as_the_alert_says()
+        elif self.remedy and not self.cleared_after and all(labels["alertname"] != CAUSE for labels in mine):
+            self.cleared_after = time.monotonic() - self.remedied_at
+
+    def _do_as_the_alert_says(self):
+        statements = re.findall(r"^`(.+?)`", self.deliveries(CAUSE)[0].annotations["description"], re.MULTILINE)
+        self.remedy, self.remedied_at = statements[0], time.monotonic()
+        with self.stage.scratch.client().connect() as connection:
+            connection.exec_driver_sql(self.remedy)
+
+    def first_fired(self):
+        """Seconds from the onset, by the alert's name."""
+        return {dict(labels)["alertname"]: seconds for labels, seconds in reversed(self.fired.items())}
+
+    def _missing(self):
+        missing = [f"{name} did not reach the webhook" for name in self.drill.delivered if not self.deliveries(name)]
+        return missing + [f"{name} did not fire" for name in self.drill.muted if name not in self.first_fired()]
+
+    def awaited(self):
+        return self._missing() + self._unsaid() + ([f"{CAUSE} outlasted `{self.remedy}`"] * self._is_clearing())
+
+    def _is_clearing(self):
+        return bool(self.remedy and not self.cleared_after)
+
+    def _unsaid(self):
+        unsaid = []
+        for name, phrases in self.drill.says.items():
+            texts = ["\n".join(one.annotations.values()) for one in self.deliveries(name)]
+            wanted = [phrase.format(root=self.stage.root_session) for phrase in phrases]
+            if texts and not any(all(phrase in text for phrase in wanted) for text in texts):
+                unsaid.append(f"{name} should say {wanted}, and says {texts[0]!r}")
+        return unsaid
+
+    def faults(self):
+        drill, faults = self.drill, self.awaited()
+        for labels in map(dict, self.fired):
+            name = labels["alertname"]
+            expected = name in (*drill.delivered, *drill.muted, *drill.allowed)
+            if not expected or (drill.spared and labels.get("operation") == drill.spared):
+                faults.append(f"{name} is a false alert: {labels}")
+        for name in WITHIN_A_MINUTE:
+            if (sent := self.deliveries(name)) and sent[0].at - self.onset > 60:
+                faults.append(f"{name} took {sent[0].at - self.onset:.0f} s")
+        for name in drill.muted:
+            if any(one.at < (self.remedied_at or one.at + 1) for one in self.deliveries(name)):
+                faults.append(f"{name} was not muted by its cause")
+        faults += [f"broken text: {one.annotations}" for one in self.deliveries() if _is_broken(one.annotations)]
+        if drill.spared and self.mean_growth() > MOST_MEAN_GROWTH:
+            faults.append(f"the mean grew {self.mean_growth():.2f} times, so it hid nothing")
+        return faults
+
+    def mean_growth(self):
+        return self._mean("rate(%s[2m])") / self.usual_mean
+
+
+def _is_broken(annotations):
+    return re.search("error expanding|<no value>|NaN|<id>|%!", " ".join(annotations.values()))

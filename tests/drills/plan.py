@@ -1,0 +1,96 @@
+"""What must fire in each drill, and what may. Any other alert is a false one."""
+
+from dataclasses import dataclass, field
+
+from tests.rules.shipped import override
+
+WITHIN_A_MINUTE = ("MetadataLockPileUp", "ExecutorDeadlocked", "RetryLoop")
+
+
+@dataclass(frozen=True)
+class Drill:
+    scene: str
+    delivered: tuple[str, ...] = ()  # Must reach the webhook.
+    muted: tuple[str, ...] = ()  # Must fire, and be held back while their cause does.
+    allowed: tuple[str, ...] = ()  # True of the scene, but a matter of timing.
+    says: dict[str, tuple[str, ...]] = field(default_factory=dict)  # By alert; {root} is the session to blame.
+    server: str | None = None
+    note: str = ""
+    tied: bool = True  # The application and its database share a `database` label.
+    spared: str | None = None  # An operation that no alert may name, and whose traffic keeps the mean down.
+
+    @property
+    def name(self):
+        return f"{self.scene} ({self.note})" if self.note else self.scene
+
+
+_POOL = ("ConnectionPoolSaturated", "ConnectionAcquireSlow", "ConnectionAcquireTimeouts")
+_BACKLOG = ("ExecutorBacklogGrowing", "ExecutorQueueWaitHigh", "ExecutorQueueNearlyFull", "ExecutorRejecting")
+_ROUTES = ("OperationSlow", "OperationFailing", "OperationSlowAndFailing")
+_BEHIND_A_LOCK = (
+    *_ROUTES,
+    *_BACKLOG[:2],
+    *("ExecutorFailing", "ExecutorSlowAndFailing", "DatabaseSlowQueries", "DatabaseIdleTransaction"),
+)
+_NESTED = ("ExecutorNestedSubmit",)
+
+
+def _metadata_lock(scene, server, *words, tied=True, also=()):
+    return Drill(
+        scene,
+        delivered=("MetadataLockPileUp", *also, *(() if tied else _POOL)),
+        muted=_POOL if tied else (),
+        allowed=(*_BEHIND_A_LOCK, "PoolwatchBlind"),
+        says={"MetadataLockPileUp": (".orders", *words)},
+        server=server,
+        note=server if tied else f"{server}, no database label",
+        tied=tied,
+    )
+
+
+_IDLE_ROOT = "There is 1 root blocker:\n- session {root} (user app, idle in transaction)"
+ON_MYSQL = _metadata_lock("metadata-lock", "mysql-8.4", _IDLE_ROOT, "`KILL QUERY ", "`KILL {root}` ends")
+ON_POSTGRESQL = _metadata_lock(
+    "metadata-lock", "postgresql", _IDLE_ROOT, "pg_cancel_backend(", "pg_terminate_backend({root})"
+)
+HEALTHY = Drill("healthy", server="mysql-8.4")
+DEADLOCK = Drill("nested-deadlock", ("ExecutorDeadlocked", *_NESTED), ("ExecutorStalled",), _BACKLOG[:2])
+LATENT = Drill("nested-deadlock/latent", _NESTED)
+
+DRILLS = (
+    HEALTHY,
+    ON_MYSQL,
+    ON_POSTGRESQL,
+    _metadata_lock("metadata-lock", "mariadb", "The root blocker cannot be seen", "`KILL QUERY "),
+    _metadata_lock(
+        "metadata-lock/running-alter", "mysql-8.4", "`KILL QUERY {root}` cancels the running DDL", tied=False
+    ),
+    _metadata_lock("metadata-lock/running-alter", "postgresql", "pg_cancel_backend({root})", "the running DDL"),
+    Drill(
+        "hidden-tail",
+        ("OperationSlowAndFailing",),
+        allowed=(*_POOL, *_ROUTES, "ExecutorFailing"),
+        says={"OperationSlowAndFailing": ("Operation checkout ",)},
+        spared="browse",
+    ),
+    Drill("hidden-tail/healthy-export", note="own budget"),
+    Drill("hidden-tail/healthy-export", ("OperationSlow",), says={"OperationSlow": ("export",)}, note="no budget"),
+    Drill("retry-loop", ("RetryLoop",)),
+    Drill("retry-loop/hung-calls", ("ExecutorStalled", "TaskTableStuck"), allowed=_BACKLOG[:1], server="mysql-8.4"),
+    Drill("queue-backlog", (*_BACKLOG, "ExecutorSlowAndFailing")),
+    Drill("queue-backlog/slower-tasks", _BACKLOG),
+    Drill("queue-backlog/burst"),
+    Drill("queue-backlog/draining", ("ExecutorQueueWaitHigh",)),
+    DEADLOCK,
+    Drill(
+        "nested-deadlock/latch",
+        ("ExecutorStalled", *_NESTED),
+        allowed=_BACKLOG[:2],
+        says={"ExecutorStalled": ("Every busy worker has children queued in its own pool",)},
+    ),
+    LATENT,
+    Drill("nested-deadlock/only-slow", _NESTED, allowed=_BACKLOG[:2]),
+)
+
+# The one setting of the user's own. The rules are as shipped.
+OVERRIDES = [override("operation_p99_seconds", 20, job="hidden-tail/healthy-export (own budget)", operation="export")]
