@@ -15,7 +15,7 @@ from prometheus_client import CollectorRegistry, Gauge
 
 import poolwatch
 from poolwatch.errors import ConfigError
-from poolwatch.web import listener, scrapes
+from poolwatch.web import clients, scrapes
 from poolwatch.web.access import refusal_of_detail
 from tests.servers.http import Scrape, get, scrape
 from tests.servers.processes import wait_until
@@ -121,7 +121,7 @@ def test_scrapers_that_hang_up_or_talk_nonsense_leave_no_trace(serve, caplog):
 
 @pytest.mark.parametrize("request_bytes", [b"", REQUEST[:20], REQUEST], ids=["silent", "slow", "never reads"])
 def test_a_client_that_goes_quiet_is_dropped(serve, monkeypatch, request_bytes):
-    monkeypatch.setattr(listener, "QUIET_SECONDS", 1.0)
+    monkeypatch.setattr(clients, "QUIET_SECONDS", 1.0)
     registry = CollectorRegistry()
     Gauge("large", "x" * 20_000_000, registry=registry)
     server = serve(registry=registry)
@@ -141,13 +141,13 @@ def test_a_client_that_goes_quiet_is_dropped(serve, monkeypatch, request_bytes):
 
 
 def test_beyond_the_limit_the_quietest_client_makes_room(serve, monkeypatch):
-    monkeypatch.setattr(listener, "MAX_CLIENTS", 5)
+    monkeypatch.setattr(clients, "MAX_CLIENTS", 5)
     server = serve()
     with ExitStack() as stack:
-        clients = [stack.enter_context(dial(server)) for _ in range(20)]
+        crowd = [stack.enter_context(dial(server)) for _ in range(20)]
         assert get(server.url + "/-/healthy")
         with suppress(ConnectionResetError):
-            assert clients[0].recv(1) == b""
+            assert crowd[0].recv(1) == b""
 
 
 @pytest.mark.parametrize("path", ["/", "/api/status", "/debug/threads"])

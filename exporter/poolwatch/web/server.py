@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import socket
 import ssl
 import threading
 from pathlib import Path
@@ -14,9 +15,10 @@ from aiohttp.typedefs import Handler
 
 from poolwatch.web import status
 from poolwatch.web.access import refusal_of_detail
-from poolwatch.web.listener import Clients, listen
+from poolwatch.web.clients import Clients
 from poolwatch.web.loop import EndpointLoop
 from poolwatch.web.scrapes import Scrapes
+from poolwatch.web.sockets import listen
 from poolwatch.web.sources import Sources
 
 if TYPE_CHECKING:
@@ -35,7 +37,9 @@ _CLOSE_SECONDS = 5.0
 class Server:
     """Listens from the moment that it is made, until `close`, which also closes the targets."""
 
-    def __init__(self, sources: Sources, address: str, web_config_file: str | Path | None = None) -> None:
+    def __init__(
+        self, sources: Sources, address: str | socket.socket, web_config_file: str | Path | None = None
+    ) -> None:
         self._security: Security | None = None
         if web_config_file:
             from poolwatch.web import security  # YAML and bcrypt cost memory, and most runs need neither.

@@ -1,20 +1,14 @@
-"""The listening socket, and a bound on how many clients stay connected and for how long."""
+"""A bound on how many clients stay connected and for how long."""
 
 import asyncio
-import errno
 import logging
 import math
-import os
 import socket
 import ssl
 import time
-import weakref
 from collections.abc import Callable
 
 from aiohttp import web
-
-from poolwatch.config.address import parse_address
-from poolwatch.errors import ConfigError
 
 log = logging.getLogger(__name__)
 
@@ -22,38 +16,6 @@ log = logging.getLogger(__name__)
 QUIET_SECONDS = 90.0
 MAX_CLIENTS = 256  # And two for each target, which a pair of Prometheus servers keep open for /probe.
 _HANDSHAKE_SECONDS = 10.0
-
-_listeners: weakref.WeakSet[socket.socket] = weakref.WeakSet()
-
-
-def _close_inherited() -> None:
-    """A forked child has no thread to answer with, and would keep the port after its parent has gone."""
-    for listener in list(_listeners):
-        listener.close()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_close_inherited)
-
-
-def listen(address: str) -> socket.socket:
-    host, port = parse_address(address)
-    try:
-        if host in ("", "::") and socket.has_dualstack_ipv6():
-            listener = socket.create_server(("", port), family=socket.AF_INET6, dualstack_ipv6=True, backlog=1024)
-        else:
-            found = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
-            family, *_, where = min(found, key=lambda one: one[0] != socket.AF_INET)
-            listener = socket.create_server(where, family=family, backlog=1024)
-    except (socket.gaierror, UnicodeError):
-        raise ConfigError(f"cannot listen on {address}: no such host") from None
-    except OSError as error:
-        in_use = error.errno == errno.EADDRINUSE
-        why = "the port is already in use; choose another" if in_use else os.strerror(error.errno or 0)
-        raise ConfigError(f"cannot listen on {address}: {why}") from None
-    listener.setblocking(False)
-    _listeners.add(listener)
-    return listener
 
 
 class Clients:
