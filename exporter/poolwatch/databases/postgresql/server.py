@@ -1,0 +1,66 @@
+"""The server's limits and counters, and what this account may see and do."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from poolwatch.databases.postgresql.connection import Connection
+from poolwatch.model.database import Source
+
+# reserved_connections came with version 16. The view pg_stat_database would compute 30 figures to give this one.
+_SERVER = """
+SELECT quote_ident(current_user), pg_has_role('pg_read_all_stats', 'USAGE'), current_setting('track_counts')::bool,
+    current_setting('track_activities')::bool,
+    current_setting('max_connections')::int - current_setting('superuser_reserved_connections')::int
+        - coalesce(current_setting('reserved_connections', true)::int, 0),
+    array_agg(oid), array_agg(pg_stat_get_db_deadlocks(oid))
+FROM pg_database
+"""
+_RIGHT_TO_CANCEL = "SELECT quote_ident(current_user), pg_has_role('pg_signal_backend', 'USAGE')"
+
+
+@dataclass(frozen=True, slots=True)
+class Server:
+    sources: tuple[Source, ...]
+    connections_max: int  # What ordinary roles may use.
+    deadlocks: int | None
+
+
+class _Deadlocks:
+    """The server counts by database, so a plain sum would fall when one is dropped, and read as a restart."""
+
+    def __init__(self) -> None:
+        self._last: dict[int, int] = {}
+        self._total = 0
+
+    def total(self, counts: dict[int, int]) -> int:
+        for database, count in counts.items():
+            before = self._last.get(database, 0)
+            self._total += count - before if count >= before else count
+        self._last = counts
+        return self._total
+
+
+@lru_cache(maxsize=4096)
+def _deadlocks_of(target: str, address: str) -> _Deadlocks:
+    """It outlives the connection, which is renewed every minute."""
+    return _Deadlocks()
+
+
+def read_server(connection: Connection, target: str) -> Server:
+    ((role, reads_all, counts, tracks, limit, databases, deadlocks),) = connection.query(_SERVER)
+    sources = (
+        Source("sessions", "other roles' sessions and transactions", reads_all, f"GRANT pg_read_all_stats TO {role};"),
+        Source("activity", "what each session is doing, and since when", tracks, _turn_on("track_activities")),
+        Source("deadlocks", "the count of deadlocks", counts, _turn_on("track_counts")),
+    )
+    total = _deadlocks_of(target, connection.peer_address).total(dict(zip(databases, deadlocks, strict=True)))
+    return Server(sources, limit, total if counts else None)
+
+
+def _turn_on(setting: str) -> str:
+    return f"ALTER SYSTEM SET {setting} = on; SELECT pg_reload_conf();"
+
+
+def right_to_cancel(connection: Connection) -> Source:
+    ((role, granted),) = connection.query(_RIGHT_TO_CANCEL)
+    return Source("cancel", "cancelling other roles' statements", granted, f"GRANT pg_signal_backend TO {role};")
