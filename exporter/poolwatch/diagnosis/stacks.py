@@ -1,10 +1,15 @@
 """Thread dumps, grouped by pool and by identical stack."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from poolwatch.model.threads import ThreadStack
+
+_MACHINERY = re.compile(
+    r"^<|[/\\](lib(64)?/python3[.\dt]*|Lib)[/\\](?!\w+-packages)|poolwatch[/\\](instrument|api)[/\\]"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,3 +34,10 @@ def group_stacks(samples: Sequence[Sequence[ThreadStack]]) -> list[StackGroup]:
         for (pool, frames), threads in members.items()
     )
     return sorted(groups, key=lambda group: (not group.pool, group.pool, -len(group.threads), group.frames))
+
+
+def own_frames(frames: Sequence[str]) -> list[str]:
+    """Innermost first: the application's frames; failing those, its libraries'; failing those, Python's."""
+    beyond_python = [frame for frame in frames if not _MACHINERY.search(frame)]
+    own = [frame for frame in beyond_python if "-packages" not in frame]
+    return (own or beyond_python or list(frames))[::-1]

@@ -6,6 +6,7 @@ from itertools import groupby
 from operator import attrgetter
 
 from poolwatch.diagnosis.stacks import StackGroup, group_stacks
+from poolwatch.diagnosis.words import printable
 from poolwatch.model.threads import ThreadStack
 
 SAMPLES = 3
@@ -26,13 +27,12 @@ def sample_stacks(read: Callable[[], Sequence[ThreadStack]]) -> list[StackGroup]
 
 
 def as_text(groups: Sequence[StackGroup]) -> str:
-    # A thread's name or a path may hold a line break or a terminal's escape sequence.
-    return "".join(f"{line if line.isprintable() else repr(line)[1:-1]}\n" for line in _lines(groups))
+    return "".join(f"{printable(line)}\n" for line in _lines(groups))
 
 
 def _lines(groups: Sequence[StackGroup]) -> Iterator[str]:
     yield f"{sum(len(group.threads) for group in groups)} threads, most recent call last."
-    yield f"Unmoved: the same stack in {SAMPLES} samples, {SAMPLE_GAP_SECONDS:g} s apart. It may still have changed task."
+    yield f"Unmoved: the same stack in {SAMPLES} samples, {SAMPLE_GAP_SECONDS:g} s apart, though perhaps in another task."
     for pool, of_pool in groupby(groups, attrgetter("pool")):
         yield from ("", f"== Busy workers of {pool} ==" if pool else "== Other threads, and idle workers ==")
         for group in of_pool:

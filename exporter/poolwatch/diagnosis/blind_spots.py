@@ -1,0 +1,62 @@
+"""What cannot be seen. Each of these keeps the verdict from being "ok"."""
+
+from collections.abc import Iterator, Sequence
+
+from poolwatch.diagnosis.findings import Finding, Link, Step
+from poolwatch.diagnosis.observation import Observation
+from poolwatch.diagnosis.words import code, span
+from poolwatch.model.database import DatabaseSnapshot
+
+STALE_SECONDS = 10.0
+
+
+def _blind(kind: str, link: Link, subject: str, headline: str, story: str, steps: Sequence[Step]) -> Finding:
+    return Finding(kind, "blind", "risk", link, subject, headline, story, steps)
+
+
+def application_blind_spots(seen: Observation) -> Iterator[Finding]:
+    watched = seen.executors or seen.connection_pools or seen.operations or seen.event_loops
+    if failure := seen.readings[-1].failure:
+        story = f"Nothing is known of its pools and operations: {failure}."
+        steps = [Step("Read the thread dump, and poolwatch's log.")]
+        yield _blind("application-unread", "poolwatch", "", "The application could not be read", story, steps)
+    elif not (watched or seen.databases.snapshots):
+        steps = [
+            Step("Call `poolwatch.watch(pool)`, or start the program with `poolwatch run`."),
+            Step("Name a database with `--db`."),
+        ]
+        story = "No pool, operation or database reports here, so nothing can be said of their health."
+        yield _blind("nothing-watched", "poolwatch", "", "Nothing is being watched", story, steps)
+    if seen.process and (stale := seen.process.age(seen.process.now.read_at)) > STALE_SECONDS:
+        yield _blind(
+            "stale-worker",
+            "poolwatch",
+            "",
+            f"A worker process has not reported for {span(stale)}",
+            "It is stopped, swapping, or in a call that holds the GIL. Its figures here are from before that.",
+            [
+                Step(
+                    "The thread dump names the process that does not answer. Read it with `py-spy dump`, or restart it."
+                )
+            ],
+        )
+
+
+def database_blind_spots(db: DatabaseSnapshot) -> Iterator[Finding]:
+    hidden = [source for source in db.sources if not source.available]
+    unread = [run for run in db.collectors if run.skipped or not run.success]
+    if hidden or unread:
+        gaps = [f"It cannot see {source.shows}." for source in hidden]
+        gaps += (
+            f"{code(run.name)} {'was skipped' if run.skipped else 'failed'}: {code(run.detail)}." for run in unread
+        )
+        fixes = {source.fix: source.shows for source in hidden if source.fix}
+        steps = [Step(f"Lets it see {shows}.", fix) for fix, shows in fixes.items()]
+        yield _blind(
+            "database-partly-seen",
+            "database",
+            db.target,
+            f"Part of database {code(db.target)} cannot be seen",
+            " ".join(gaps),
+            steps or [Step("`poolwatch check` says what this account can see, and how to close each gap.")],
+        )

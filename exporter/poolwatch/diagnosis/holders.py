@@ -1,0 +1,51 @@
+"""Pooled connections, each matched with its session on a watched server."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from poolwatch.diagnosis.observation import DatabaseReading, Observation
+from poolwatch.diagnosis.words import code, listed, share, wait
+from poolwatch.model.application import Checkout, ConnectionPoolSnapshot
+from poolwatch.model.database import DatabaseSnapshot, Session
+
+
+@dataclass(frozen=True, slots=True)
+class Holder:
+    pool: ConnectionPoolSnapshot
+    checkout: Checkout
+    target: str
+    session_id: int
+    session: Session | None  # None if the server's snapshot does not describe it.
+
+
+class Holders:
+    """A session id means nothing without its server, so a connection matches only at that server's own address."""
+
+    def __init__(self, reading: DatabaseReading) -> None:
+        self.by_pool: dict[str, list[Holder]] = defaultdict(list)
+        self.by_target: dict[str, dict[int, Holder]] = defaultdict(dict)
+        self._servers: dict[str, list[DatabaseSnapshot]] = defaultdict(list)
+        for db in reading.snapshots:
+            for address in db.addresses:
+                self._servers[address].append(db)
+        for pool in reading.pools.application.connection_pools:
+            for checkout in pool.checkouts:
+                if (far_end := checkout.session) and self.watches(far_end.address):
+                    # One server may be watched under several names.
+                    for db in self._servers[far_end.address]:
+                        holder = Holder(pool, checkout, db.target, far_end.id, db.sessions.get(far_end.id))
+                        self.by_target[db.target][far_end.id] = holder
+                    self.by_pool[pool.name].append(holder)
+
+    def watches(self, address: str) -> bool:
+        return address in self._servers
+
+
+def workers_waiting(seen: Observation, pool: str) -> str:
+    """The link above a connection pool, such as "25 of 25 workers of `web` wait for pool `main`"; or nothing."""
+    executors = sorted(seen.executors_waiting_for.get(pool, ()), key=lambda one: -one.workers_waiting_for[pool])
+    groups = [
+        f"{share(one.workers_waiting_for[pool], one.max_workers, 'worker')} of {code(one.name)}" for one in executors
+    ]
+    total = sum(one.workers_waiting_for[pool] for one in executors)
+    return f"{listed(groups)} {wait(total)} for pool {code(pool)}" if groups else ""

@@ -1,0 +1,168 @@
+"""/api/status: all that the page shows. What cannot be seen, or has not happened yet, is null and never 0."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from heapq import nlargest, nsmallest
+from itertools import islice
+from typing import Any
+
+from poolwatch.diagnosis.backlog import flow
+from poolwatch.diagnosis.findings import Finding, verdict
+from poolwatch.diagnosis.holders import Holder, Holders
+from poolwatch.diagnosis.lock_tree import Node, lock_tree, walk
+from poolwatch.diagnosis.observation import Observation
+from poolwatch.diagnosis.trends import Trend, failures, quantile
+from poolwatch.diagnosis.words import table_name
+from poolwatch.model.application import ConnectionPoolSnapshot, EventLoopSnapshot, ExecutorSnapshot, OperationSnapshot
+from poolwatch.model.database import DatabaseSnapshot
+
+Json = dict[str, Any]
+
+MAX_LISTED = 10  # Checkouts, and keys.
+MAX_TREE_NODES = 200  # Of each server.
+
+
+def report(seen: Observation, findings: Sequence[Finding]) -> Json:
+    holders = Holders(seen.databases)
+    return {
+        "verdict": verdict(findings),
+        "findings": [{**vars(finding), "steps": list(map(vars, finding.steps))} for finding in findings],
+        "window_seconds": seen.at - seen.readings[0].at,
+        "databases_age_seconds": max(seen.at - seen.databases.pools.at, 0),
+        "operations": list(map(_operation, seen.operations)),
+        "executors": list(map(_executor, seen.executors)),
+        "connection_pools": list(map(_connection_pool, seen.connection_pools)),
+        "event_loops": list(map(_event_loop, seen.event_loops)),
+        "processes": _processes(seen),
+        "databases": [_database(db, holders.by_target[db.target]) for db in seen.databases.snapshots],
+        "oldest_checkouts": list(_oldest_checkouts(seen, holders)),
+        "repeated_keys": _repeated_keys(seen),
+    }
+
+
+def _error_ratio(trend: Trend[OperationSnapshot] | Trend[ExecutorSnapshot]) -> float | None:
+    failed, results = failures(trend.window.outcomes(lambda one: one.finished))
+    return failed / results if results else None
+
+
+def _operation(trend: Trend[OperationSnapshot]) -> Json:
+    durations = trend.window.durations(lambda one: one.duration)
+    return {
+        "name": trend.now.name,
+        "per_second": trend.recent.rate(lambda one: one.duration.count),
+        "p50_seconds": quantile(durations, 0.5),
+        "p99_seconds": quantile(durations, 0.99),
+        "error_ratio": _error_ratio(trend),
+        "in_progress": trend.now.in_progress,
+        "oldest_seconds": trend.age(trend.now.oldest_at),
+    }
+
+
+def _executor(trend: Trend[ExecutorSnapshot]) -> Json:
+    pool, rates = trend.now, flow(trend)
+    return {
+        "name": pool.name,
+        "workers_busy": pool.busy,
+        "workers_max": pool.max_workers,
+        "utilization_ratio": pool.utilization,
+        "queue_size": pool.queued,
+        "queue_capacity": pool.capacity,
+        "queue_fullness_ratio": pool.queue_fullness,
+        "flow": rates and asdict(rates),
+        "oldest_queued_seconds": trend.age(pool.oldest_queued_at),
+        "oldest_running_seconds": trend.age(pool.oldest_running_at),
+        "run_p99_seconds": quantile(trend.window.durations(lambda one: one.run), 0.99),
+        "error_ratio": _error_ratio(trend),
+    }
+
+
+def _connection_pool(trend: Trend[ConnectionPoolSnapshot]) -> Json:
+    pool, window = trend.now, trend.window
+    return {
+        "name": pool.name,
+        "in_use": pool.in_use,
+        "max": pool.max_size,
+        "utilization_ratio": pool.utilization,
+        "waiters": pool.waiters,
+        "oldest_waiter_seconds": trend.age(pool.oldest_waiter_at),
+        "oldest_checkout_seconds": trend.age(pool.oldest_checkout_at),
+        "acquire_p99_seconds": quantile(window.durations(lambda one: one.acquire), 0.99),
+        "hold_p99_seconds": quantile(window.durations(lambda one: one.hold), 0.99),
+        "timeouts": window.increase(lambda one: one.timeouts) if window.seconds else None,
+    }
+
+
+def _event_loop(trend: Trend[EventLoopSnapshot]) -> Json:
+    return {
+        "name": trend.now.name,
+        "lag_p99_seconds": quantile(trend.window.durations(lambda one: one.lag), 0.99),
+        "blocked_seconds": trend.age(trend.now.blocked_since),
+    }
+
+
+def _processes(seen: Observation) -> Json | None:
+    if not seen.process:
+        return None
+    now = seen.process.now
+    return {
+        "count": now.members,
+        "cpu_cores": seen.cpu_cores,
+        "resident_bytes": now.resident_bytes,
+        "threads": now.threads,
+    }
+
+
+def _database(db: DatabaseSnapshot, holders: Mapping[int, Holder]) -> Json:
+    nodes = walk(lock_tree(db))
+    return {
+        "name": db.target,
+        "down": db.down and asdict(db.down),
+        "version": db.version,
+        "connections": db.connections,
+        "connections_max": db.connections_max,
+        "lock_waiters": dict(db.locks.waiters),
+        "oldest_transaction_seconds": db.oldest_transaction_seconds,
+        "oldest_idle_transaction_seconds": db.oldest_idle_transaction_seconds,
+        "slow_queries_running": db.slow_queries_running,
+        "task_tables": [{"table": one.table, **asdict(status)} for one in db.task_tables for status in one.statuses],
+        "lock_tree": [_lock_node(depth, node, holders) for depth, node in islice(nodes, MAX_TREE_NODES)],
+        "lock_tree_omitted": sum(1 for _ in nodes),
+    }
+
+
+def _lock_node(depth: int, node: Node, holders: Mapping[int, Holder]) -> Json:
+    session, wait = node.session, node.wait
+    holder = holders.get(session.id) if session else None
+    return {
+        "depth": depth,
+        "sessions": len(node.ids),
+        "id": node.ids[0] if len(node.ids) == 1 else None,
+        "held_up": node.held_up,
+        "waits_for": wait and {"kind": wait.kind, "table": table_name(wait.schema, wait.table)},
+        "user": session and session.user,
+        "state": session and session.state,
+        "seconds": session and session.seconds,
+        "statement": session and session.statement,
+        "pool": holder and holder.pool.name,
+        "site": holder and holder.checkout.site,
+    }
+
+
+def _oldest_checkouts(seen: Observation, holders: Holders) -> Iterator[Json]:
+    matched = {one.checkout: one for of_pool in holders.by_pool.values() for one in of_pool}
+    everything = ((pool, checkout) for pool in seen.connection_pools for checkout in pool.now.checkouts)
+    for pool, checkout in nsmallest(MAX_LISTED, everything, key=lambda pair: pair[1].since):
+        holder = matched.get(checkout)
+        yield {
+            "pool": pool.now.name,
+            "seconds": pool.age(checkout.since),
+            "site": checkout.site,
+            "session_id": checkout.session and checkout.session.id,
+            "database": holder and holder.target,
+            "state": holder and holder.session and holder.session.state,
+        }
+
+
+def _repeated_keys(seen: Observation) -> list[Json]:
+    keys = ((runs, one.now.name, key) for one in seen.operations for key, runs in one.now.repeats.items() if runs > 1)
+    return [{"operation": name, "key": key, "runs": runs} for runs, name, key in nlargest(MAX_LISTED, keys)]
