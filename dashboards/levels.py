@@ -22,21 +22,22 @@ ANY_WAITING = Level(1, "yellow", "Yellow: something waits, which alone raises no
 
 
 @cache
-def _rules() -> list[dict[str, Any]]:
+def rule_groups() -> list[dict[str, Any]]:
     files = (yaml.safe_load(path.read_bytes()) for path in sorted(RULES.glob("*.rules.yml")))
-    return [rule for file in files for group in file["groups"] for rule in group["rules"]]
+    return [group for file in files for group in file["groups"]]
 
 
 def level(alert: str, threshold: str) -> Level:
     """The default of one of an alert's thresholds, in the colour of that alert's severity."""
+    rules = [rule for group in rule_groups() for rule in group["rules"]]
     (default,) = (
         rule["expr"]
-        for rule in _rules()
+        for rule in rules
         if rule.get("record") == "poolwatch:threshold:default" and rule["labels"]["threshold"] == threshold
     )
     (colour,) = (
         _COLOURS[rule["labels"]["severity"]]
-        for rule in _rules()
+        for rule in rules
         if rule.get("alert") == alert and f'threshold="{threshold}"' in rule["expr"]
     )
     value = float(default.partition("*")[0])

@@ -29,7 +29,7 @@ class Column:
 
 def _target(index: int, expr: str) -> prometheus.Dataquery:
     target = prometheus.Dataquery().ref_id(ascii_uppercase[index]).datasource(DATASOURCE).expr(expr)
-    # This makes the window at least 2m: that of the rules, and enough for a scrape interval of 1m.
+    # Recent Grafanas make the window at least four such steps: 2m, as in the rules.
     return target.interval("30s") if "$__rate_interval" in expr else target
 
 
