@@ -1,0 +1,1 @@
+"""Deployment files. `make dashboards` writes kubernetes/rules.yaml."""

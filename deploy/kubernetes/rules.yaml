@@ -1,0 +1,1194 @@
+# Generated from alert_rules/ by `make dashboards`. Do not edit.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: poolwatch
+spec:
+  groups:
+  - name: poolwatch-connection-pools
+    interval: 15s
+    rules:
+    - alert: ConnectionPoolSaturated
+      expr: |
+        poolwatch_connection_pool_utilization_ratio
+          > on (job, pool) group_left () poolwatch:threshold{threshold="connection_use_warning_ratio"}
+      for: 5m
+      labels:
+        severity: warning
+      annotations:
+        summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) is {{ $value | humanizePercentage
+          }} in use.
+        description: Full with waiters means a slow database. Long-held idle connections mean a leak, or a transaction around
+          a slow call. Short holds mean that the pool is too small.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #connectionpoolsaturated'
+    - alert: ConnectionPoolSaturated
+      expr: |
+        poolwatch_connection_pool_utilization_ratio
+          > on (job, pool) group_left () poolwatch:threshold{threshold="connection_use_critical_ratio"}
+      for: 1m
+      labels:
+        severity: critical
+      annotations:
+        summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) is {{ $value | humanizePercentage
+          }} in use.
+        description: Full with waiters means a slow database. Long-held idle connections mean a leak, or a transaction around
+          a slow call. Short holds mean that the pool is too small.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #connectionpoolsaturated'
+    - alert: ConnectionAcquireSlow
+      expr: |
+        poolwatch:connection_pool_wait:seconds
+          > on (job, pool) group_left () poolwatch:threshold{threshold="connection_acquire_warning_seconds"}
+      for: 2m
+      labels:
+        severity: warning
+      annotations:
+        summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) keeps callers waiting for
+          {{ $value | humanizeDuration }}.
+        description: That is the p99 wait or the oldest waiter's, whichever is longer. The status page shows who holds the
+          connections.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #connectionacquireslow'
+    - alert: ConnectionAcquireSlow
+      expr: |
+        poolwatch:connection_pool_wait:seconds
+          > on (job, pool) group_left () poolwatch:threshold{threshold="connection_acquire_critical_seconds"}
+      for: 1m
+      labels:
+        severity: critical
+      annotations:
+        summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) keeps callers waiting for
+          {{ $value | humanizeDuration }}.
+        description: That is the p99 wait or the oldest waiter's, whichever is longer. The status page shows who holds the
+          connections.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #connectionacquireslow'
+    - alert: ConnectionAcquireTimeouts
+      expr: |
+        poolwatch:connection_pool_acquire_timeouts:increase5m
+          > on (job, pool) group_left () poolwatch:threshold{threshold="connection_acquire_timeouts"}
+      labels:
+        severity: warning
+      annotations:
+        summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) timed out about {{ $value
+          | printf "%.0f" }} callers in five minutes.
+        description: They never got a connection. The status page shows who holds the connections.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #connectionacquiretimeouts'
+    - alert: ConnectionLeak
+      expr: |
+        poolwatch_connection_pool_oldest_checkout_seconds
+          > on (job, pool) group_left () poolwatch:threshold{threshold="connection_leak_seconds"}
+      labels:
+        severity: warning
+      annotations:
+        summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has had a connection checked
+          out for {{ $value | humanizeDuration }}.
+        description: It was probably never returned. The status page shows the line that checked it out.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #connectionleak'
+  - name: poolwatch-databases
+    interval: 15s
+    rules:
+    - alert: DatabaseUnreachable
+      expr: poolwatch_db_up == 0
+      for: 1m
+      labels:
+        severity: critical
+      annotations:
+        summary: Database {{ $labels.target }} does not answer poolwatch at {{ $labels.instance }}.
+        description: |-
+          {{- $here := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if ne $name "__name__" }}{{ $here = printf "%s%s=%q," $here $name $text }}{{ end }}
+          {{- end }}
+          {{- range query (printf "poolwatch_db_down_reason{%s} == 1" $here) -}}
+            The reason is "{{ .Labels.reason }}".{{ " " }}
+          {{- end -}}
+          Until it answers, none of its other alerts can fire.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #databaseunreachable'
+    - alert: DatabaseNearMaxConnections
+      expr: |
+        poolwatch:db_connections:ratio
+          > on (job, target) group_left () poolwatch:threshold{threshold="db_connections_ratio"}
+      for: 1m
+      labels:
+        severity: warning
+      annotations:
+        summary: Database {{ $labels.target }} has {{ $value | humanizePercentage }} of its connections in use.
+        description: At the limit it refuses new clients, and that may include whoever comes to repair it.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #databasenearmaxconnections'
+    - alert: DatabaseIdleTransaction
+      expr: |
+        poolwatch_db_oldest_idle_transaction_seconds
+          > on (job, target) group_left () poolwatch:threshold{threshold="db_idle_transaction_seconds"}
+      for: 1m
+      labels:
+        severity: warning
+      annotations:
+        summary: Database {{ $labels.target }} has an idle transaction that has been open for {{ $value | humanizeDuration
+          }}.
+        description: It keeps its locks. The next DDL on a table that it touched will queue behind it, and so will every query
+          after that.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #databaseidletransaction'
+    - alert: DatabaseLongDDL
+      expr: |
+        poolwatch_db_oldest_ddl_seconds
+          > on (job, target) group_left () poolwatch:threshold{threshold="db_ddl_seconds"}
+      for: 1m
+      labels:
+        severity: warning
+      annotations:
+        summary: Database {{ $labels.target }} has a DDL statement that began {{ $value | humanizeDuration }} ago.
+        description: It may be working, or waiting for a lock. Even an online change needs an exclusive lock before it ends.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #databaselongddl'
+    - alert: DatabaseSlowQueries
+      expr: |
+        (
+          poolwatch_db_slow_queries_running + increase(poolwatch_db_slow_queries_total[2m])
+          or poolwatch_db_slow_queries_running
+          or increase(poolwatch_db_slow_queries_total[2m])
+        )
+          > on (job, target) group_left () poolwatch:threshold{threshold="db_slow_queries"}
+      for: 3m
+      labels:
+        severity: warning
+      annotations:
+        summary: Database {{ $labels.target }} has about {{ $value | printf "%.0f" }} slow queries, running or ended in the
+          last two minutes.
+        description: Each one holds a connection, and often a worker, for as long as it runs.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #databaseslowqueries'
+    - alert: CoreTableSlowQueries
+      expr: |
+        poolwatch_db_core_table_slow_queries_running
+          > on (job, target) group_left () poolwatch:threshold{threshold="db_core_table_slow_queries"}
+      for: 1m
+      labels:
+        severity: warning
+      annotations:
+        summary: 'Core table {{ $labels.schema }}.{{ $labels.table }} of {{ $labels.target }} has slow queries running: {{
+          $value | printf "%.0f" }}.'
+        description: Any DDL on the table would now queue behind them, and stop all of its traffic.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #coretableslowqueries'
+    - alert: TaskTableStuck
+      expr: |
+        poolwatch_db_task_table_oldest_seconds{phase="working"}
+          > on (job, table) group_left () poolwatch:threshold{threshold="task_working_seconds"}
+      for: 1m
+      labels:
+        severity: warning
+      annotations:
+        summary: Task table {{ $labels.table }} of {{ $labels.target }} has a row in {{ $labels.status }} for {{ $value |
+          humanizeDuration }}.
+        description: The worker that claimed it has hung or died, and nothing will pick it up again.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #tasktablestuck'
+    - alert: TaskTableBacklog
+      expr: |
+        poolwatch_db_task_table_oldest_seconds{phase="pending"}
+          > on (job, table) group_left () poolwatch:threshold{threshold="task_pending_seconds"}
+      for: 1m
+      labels:
+        severity: warning
+      annotations:
+        summary: Task table {{ $labels.table }} of {{ $labels.target }} has a row in {{ $labels.status }} for {{ $value |
+          humanizeDuration }}.
+        description: Its workers are stopped, stuck or too few.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #tasktablebacklog'
+    - alert: GuardActed
+      expr: poolwatch:guard_actions:increase5m > 0
+      labels:
+        severity: warning
+      annotations:
+        summary: 'Guard on {{ $labels.target }} counted about {{ $value | printf "%.0f" }} actions in five minutes: {{ $labels.reason
+          }}, {{ $labels.outcome }}.'
+        description: Its log names each statement. A migration that it cancelled has not been applied.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #guardacted'
+    - alert: GuardPowerless
+      expr: poolwatch_guard_watching == 0 or poolwatch_guard_can_cancel == 0
+      for: 5m
+      labels:
+        severity: warning
+      annotations:
+        summary: Guard at {{ $labels.instance }} cannot see or cannot cancel statements on {{ $labels.target }}.
+        description: It would not stop a runaway DDL. Its log says what it lacks.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #guardpowerless'
+  - name: poolwatch-deadlocks
+    interval: 5s
+    rules:
+    - alert: ExecutorDeadlocked
+      expr: poolwatch_executor_deadlocked == 1
+      for: 15s
+      labels:
+        severity: critical
+      annotations:
+        summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) is deadlocked.
+        description: 'Every worker waits for a task that is queued behind it. This will not recover by itself: restart the
+          process.'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #executordeadlocked'
+  - name: poolwatch-executors
+    interval: 15s
+    rules:
+    - alert: ExecutorStalled
+      expr: |
+        poolwatch_executor_stalled_seconds
+          > on (job, pool) group_left () poolwatch:threshold{threshold="executor_stalled_seconds"}
+      for: 30s
+      labels:
+        severity: critical
+      annotations:
+        summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has work queued, and has ended
+          no task for {{ $value | humanizeDuration }}.
+        description: |-
+          {{- $here := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if ne $name "__name__" }}{{ $here = printf "%s%s=%q," $here $name $text }}{{ end }}
+          {{- end }}
+          {{- $busy := printf "poolwatch_executor_workers_busy{%s}" $here }}
+          {{- $parents := printf "poolwatch_executor_workers_with_queued_children{%s} > 0" $here }}
+          {{- if query (printf "%s >= %s" $parents $busy) -}}
+            Every busy worker has children queued in its own pool, which is likely a deadlock on a latch.{{ " " }}
+          {{- else }}{{ range query $parents -}}
+            Busy workers with children queued in their own pool: {{ printf "%.0f" .Value }}.{{ " " }}
+          {{- end }}{{ end }}
+          {{- range query (printf "poolwatch_executor_workers_waiting_for_connection{%s} > 0" $here) -}}
+            Workers waiting for connection pool {{ .Labels.connection_pool }}: {{ printf "%.0f" .Value }}.{{ " " }}
+          {{- end -}}
+          /debug/threads shows the line that the workers are on.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #executorstalled'
+    - alert: ExecutorTaskStuck
+      expr: |
+        poolwatch_executor_oldest_running_seconds
+          > on (job, pool) group_left () poolwatch:threshold{threshold="executor_stuck_seconds"}
+      labels:
+        severity: warning
+      annotations:
+        summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has run one task for {{ $value
+          | humanizeDuration }}.
+        description: A call with no timeout can take a worker for good. /debug/threads shows the line that it is on.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #executortaskstuck'
+    - alert: ExecutorNestedSubmit
+      expr: |
+        max_over_time(poolwatch:executor_nested_submits:increase5m[1h])
+          > on (job, pool) group_left () poolwatch:threshold{threshold="executor_nested_submits"}
+      labels:
+        severity: info
+      annotations:
+        summary: 'Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has tasks that submit to their
+          own pool: about {{ $value | printf "%.0f" }} times in five minutes.'
+        description: If the parents wait for those tasks, the pool deadlocks for good once every worker holds a parent.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #executornestedsubmit'
+    - alert: ExecutorBacklogGrowing
+      expr: |
+        poolwatch_executor_oldest_queued_seconds
+          > on (job, pool) group_left () poolwatch:threshold{threshold="executor_backlog_seconds"}
+        and (
+          poolwatch:executor_submitted:rate2m > poolwatch:executor_completed:rate2m
+          or sum without (reason) (irate(poolwatch_executor_tasks_rejected_total{reason="full"}[2m])) > 0
+        )
+        unless max_over_time(poolwatch:executor_queue_growth:irate[40s]) < 0
+      for: 1m
+      labels:
+        severity: warning
+      annotations:
+        summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) is falling behind, and its oldest
+          queued task is {{ $value | humanizeDuration }} old.
+        description: |-
+          {{- $here := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if ne $name "__name__" }}{{ $here = printf "%s%s=%q," $here $name $text }}{{ end }}
+          {{- end }}
+          {{- range query (printf "poolwatch:executor_submitted:rate2m{%s}" $here) -}}
+            It accepts {{ printf "%.1f" .Value }} tasks a second.{{ " " }}
+          {{- end }}
+          {{- range query (printf "poolwatch:executor_completed:rate2m{%s}" $here) -}}
+            It completes {{ printf "%.1f" .Value }}.{{ " " }}
+          {{- end }}
+          {{- range query (printf "poolwatch:executor_time_to_full:seconds{%s} > 0" $here) -}}
+            Its queue will be full in {{ .Value | humanizeDuration }}.{{ " " }}
+          {{- end -}}
+          A longer run time means that tasks got slower; otherwise there is more traffic.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #executorbackloggrowing'
+    - alert: ExecutorQueueWaitHigh
+      expr: |
+        poolwatch:executor_queue_wait_seconds:p99
+          > on (job, pool) group_left () poolwatch:threshold{threshold="executor_queue_wait_seconds"}
+      for: 2m
+      labels:
+        severity: warning
+      annotations:
+        summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 queue wait of {{ $value
+          | humanizeDuration }}.
+        description: Tasks spend this long waiting for a worker, on top of their run time.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #executorqueuewaithigh'
+    - alert: ExecutorQueueNearlyFull
+      expr: |
+        (
+          poolwatch_executor_queue_fullness_ratio
+          or poolwatch_executor_queue_size / (poolwatch_executor_queue_capacity > 0)
+        )
+          > on (job, pool) group_left () poolwatch:threshold{threshold="executor_queue_fullness_ratio"}
+      for: 30s
+      labels:
+        severity: warning
+      annotations:
+        summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has its queue {{ $value | humanizePercentage
+          }} full.
+        description: Once it is full, new tasks are refused or their callers block.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #executorqueuenearlyfull'
+    - alert: ExecutorRejecting
+      expr: |
+        poolwatch:executor_rejected:increase5m{reason="full"}
+          > on (job, pool) group_left () poolwatch:threshold{threshold="executor_rejections"}
+      labels:
+        severity: warning
+      annotations:
+        summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) refused about {{ $value | printf
+          "%.0f" }} tasks in five minutes.
+        description: Its queue was full. That work is lost unless the callers try again.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #executorrejecting'
+    - alert: ExecutorFailing
+      expr: |
+        poolwatch:executor_errors:ratio2m
+          > on (job, pool) group_left () poolwatch:threshold{threshold="executor_error_ratio"}
+        and poolwatch:executor_results:increase2m
+          >= on (job, pool) group_left () poolwatch:threshold{threshold="executor_min_tasks"}
+      for: 2m
+      labels:
+        severity: critical
+      annotations:
+        summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) fails in {{ $value | humanizePercentage
+          }} of its tasks.
+        description: Errors and timeouts both count. A task's exception is logged nowhere unless someone reads its future.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #executorfailing'
+    - alert: ExecutorSlowAndFailing
+      expr: |
+        poolwatch:executor_queue_wait_seconds:p99
+          > on (job, pool) group_left () poolwatch:threshold{threshold="executor_queue_wait_seconds"}
+        and poolwatch:executor_errors:ratio2m
+          > on (job, pool) group_left () poolwatch:threshold{threshold="executor_slow_error_ratio"}
+        and poolwatch:executor_results:increase2m
+          >= on (job, pool) group_left () poolwatch:threshold{threshold="executor_min_tasks"}
+      for: 1m
+      labels:
+        severity: critical
+      annotations:
+        summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 queue wait of {{ $value
+          | humanizeDuration }}, and its tasks are failing.
+        description: Tasks are probably missing their deadlines in the queue, and retries will deepen it.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #executorslowandfailing'
+  - name: poolwatch-java
+    interval: 15s
+    rules:
+    - record: poolwatch_executor_queue_size
+      expr: max without (name) (label_replace(executor_queued_tasks, "pool", "$1", "name", "(.*)"))
+    - record: poolwatch_executor_queue_capacity
+      expr: |
+        max without (name) (
+          label_replace(executor_queued_tasks + (executor_queue_remaining_tasks < 1e9), "pool", "$1", "name", "(.*)")
+        )
+    - record: poolwatch_executor_workers
+      expr: max without (name) (label_replace(executor_pool_size_threads, "pool", "$1", "name", "(.*)"))
+    - record: poolwatch_executor_workers_busy
+      expr: max without (name) (label_replace(executor_active_threads, "pool", "$1", "name", "(.*)"))
+    - record: poolwatch_executor_workers_max
+      expr: max without (name) (label_replace(executor_pool_max_threads < 1e9, "pool", "$1", "name", "(.*)"))
+    - record: poolwatch_executor_utilization_ratio
+      expr: |
+        max without (name) (
+          label_replace(executor_active_threads / (executor_pool_max_threads < 1e9), "pool", "$1", "name", "(.*)")
+        )
+    - record: poolwatch_executor_queue_wait_seconds_bucket
+      expr: max without (name) (label_replace(executor_idle_seconds_bucket, "pool", "$1", "name", "(.*)"))
+    - record: poolwatch_executor_run_seconds_bucket
+      expr: max without (name) (label_replace(executor_seconds_bucket, "pool", "$1", "name", "(.*)"))
+    - record: poolwatch:java_completed:total
+      expr: max without (name) (label_replace(executor_completed_tasks_total, "pool", "$1", "name", "(.*)"))
+    - record: poolwatch:executor_completed:rate2m
+      expr: rate(poolwatch:java_completed:total[2m])
+    - record: poolwatch:executor_queue_growth:irate
+      expr: deriv(poolwatch_executor_queue_size[1m]) and poolwatch:java_completed:total
+    - record: poolwatch:executor_submitted:rate2m
+      expr: |
+        clamp_min(rate(poolwatch:java_completed:total[2m]) + deriv(poolwatch_executor_queue_size[2m]), 0)
+    - record: poolwatch_executor_oldest_queued_seconds
+      expr: |
+        poolwatch_executor_queue_size / (poolwatch:executor_submitted:rate2m > 0) and poolwatch:java_completed:total
+    - record: poolwatch:java_progress:timestamp
+      expr: |
+        poolwatch:java_progress:timestamp
+          and poolwatch_executor_queue_size > 0
+          and idelta(poolwatch:java_completed:total[1m]) == 0
+        or time() + 0 * poolwatch:java_completed:total
+    - record: poolwatch_executor_stalled_seconds
+      expr: time() - poolwatch:java_progress:timestamp
+    - record: poolwatch_connection_pool_in_use
+      expr: hikaricp_connections_active
+    - record: poolwatch_connection_pool_idle
+      expr: hikaricp_connections_idle
+    - record: poolwatch_connection_pool_max
+      expr: hikaricp_connections_max
+    - record: poolwatch_connection_pool_utilization_ratio
+      expr: hikaricp_connections_active / (hikaricp_connections_max > 0)
+    - record: poolwatch_connection_pool_waiters
+      expr: hikaricp_connections_pending
+    - record: poolwatch_connection_pool_acquire_timeouts_total
+      expr: hikaricp_connections_timeout_total
+    - record: poolwatch_connection_pool_acquire_seconds_bucket
+      expr: hikaricp_connections_acquire_seconds_bucket
+    - record: poolwatch_connection_pool_hold_seconds_bucket
+      expr: hikaricp_connections_usage_seconds_bucket
+  - name: poolwatch-locks
+    interval: 5s
+    rules:
+    - alert: MetadataLockPileUp
+      expr: |
+        poolwatch_db_lock_waiters{kind="metadata"}
+          >= on (job, target) group_left () poolwatch:threshold{threshold="db_lock_waiters"}
+        unless poolwatch_db_lock_oldest_wait_seconds
+          <= on (job, target) group_left () poolwatch:threshold{threshold="db_lock_wait_seconds"}
+      for: 15s
+      labels:
+        severity: critical
+      annotations:
+        summary: |-
+          {{- $here := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|kind)$" $name) }}{{ $here = printf "%s%s=%q," $here $name $text }}{{ end }}
+          {{- end }}
+          {{- $tables := printf "poolwatch_db_table_lock_waiters{%skind=%q,table!=''}" $here $labels.kind }}
+          {{- if and (eq $labels.kind "metadata") (not (query $tables)) }}
+            {{- $tables = printf "poolwatch_db_waiting_ddl_session_id{%stable!=''}" $here }}
+          {{- end }}
+          {{- printf "%.0f" $value }} sessions of {{ $labels.target }} wait for a {{ $labels.kind }} lock
+          {{- range $rank, $one := query (printf "sort_desc(topk(3, %s))" $tables) }}
+            {{- if $rank }}, {{ else }} on {{ end }}{{ with .Labels.schema }}{{ . }}.{{ end }}{{ .Labels.table }}
+          {{- end }}.
+        description: |-
+          {{- $here := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|kind)$" $name) }}{{ $here = printf "%s%s=%q," $here $name $text }}{{ end }}
+          {{- end }}
+          {{- $kind := printf "%skind=%q" $here $labels.kind }}
+          {{- range query (printf "poolwatch_db_lock_oldest_wait_seconds{%s}" $kind) -}}
+            The oldest has waited for {{ .Value | humanizeDuration }}.{{ " " }}
+          {{- end }}
+
+          {{- /* A root of another kind counts if it holds up more sessions than wait for its own kind of lock. */}}
+          {{- $held := printf "poolwatch_db_root_blocker_waiters{%s}" $kind }}
+          {{- if not (query $held) }}
+            {{- $held = printf "poolwatch_db_root_blocker_waiters{%s} > on (kind) group_left ()" $here }}
+            {{- $held = printf "(%s poolwatch_db_lock_waiters{%s})" $held $here }}
+          {{- end }}
+          {{- $ids := printf "(poolwatch_db_root_blocker_session_id{%s} and %s)" $here $held }}
+          {{- $roots := query (printf "(%s and topk(3, %s))" $ids $held) | sortByLabel "table" }}
+          {{- range query (printf "sum(poolwatch_db_root_sessions{%s} and on (kind) %s)" $here $held) }}
+            {{- if eq .Value 1.0 }}There is 1 root blocker:
+            {{- else }}There are {{ printf "%.0f" .Value }} root blockers. The worst or oldest:{{ end }}
+          {{- else -}}
+            The root blocker cannot be seen: `poolwatch blockers` shows what can, and `poolwatch check` says why.
+          {{- end }}
+          {{- range $roots }}
+            {{- "\n" }}- {{ if eq .Labels.state "prepared" }}a prepared transaction
+            {{- else }}session {{ printf "%.0f" .Value }} ({{ with .Labels.user }}user {{ . }}, {{ end }}
+              {{- .Labels.state | reReplaceAll "_" " " }}){{ end }}, with a {{ .Labels.kind }} lock
+            {{- if .Labels.table }} on {{ with .Labels.schema }}{{ . }}.{{ end }}{{ .Labels.table }}{{ end }}
+          {{- end }}
+
+          {{- /* The remedies, in the engine's own words. What loses nothing comes first. */}}
+          {{- range $info := query (printf "poolwatch_db_info{%s}" $here) }}
+            {{- $say := $info.Labels }}
+            {{- $running := printf "poolwatch_db_blocking_ddl_session_id{%s}" $here }}
+            {{- if eq $labels.kind "metadata" }}
+              {{- $ddl := printf "poolwatch_db_waiting_ddl_session_id{%s} unless %s" $here $running }}
+              {{- $tables := printf "poolwatch_db_table_lock_waiters{%s}" $kind }}
+              {{- if query $tables }}
+                {{- $ddl = printf "(%s) and ignoring (kind) topk(3, %s)" $ddl $tables }}
+              {{- end }}
+              {{- range query (printf "bottomk(3, %s)" $ddl) | sortByLabel "table" }}
+                {{- "\n" }}`{{ reReplaceAll "<id>" (printf "%.0f" .Value) $say.cancel_statement }}` cancels the waiting DDL
+                {{- with .Labels.table }} on {{ . }}{{ end }} that the rest queue behind; the root keeps its work.
+              {{- end }}
+            {{- end }}
+            {{- $seen := " " }}
+            {{- range $roots }}
+              {{- $id := printf "%.0f" .Value }}
+              {{- if match (printf " %s " $id) $seen }}
+              {{- else if eq .Labels.state "prepared" }}
+                {{- "\n" }}`{{ $say.list_prepared_statement }}` lists prepared transactions. `
+                {{- $say.roll_back_prepared_statement }}` rolls one back: ask its transaction manager first.
+              {{- else if query (printf "%s == %s" $running $id) }}
+                {{- "\n" }}`{{ reReplaceAll "<id>" $id $say.cancel_statement }}` cancels the running DDL
+                {{- " " }}that holds the lock, and loses only its progress.
+              {{- else }}
+                {{- if eq .Labels.state "active" }}
+                  {{- "\n" }}`{{ reReplaceAll "<id>" $id $say.cancel_statement }}` cancels the root's statement.
+                {{- end }}
+                {{- "\n" }}`{{ reReplaceAll "<id>" $id $say.terminate_statement }}` ends the root session,
+                {{- " " }}which rolls back its transaction.
+              {{- end }}
+              {{- $seen = printf "%s%s " $seen $id }}
+            {{- end }}
+          {{- end }}
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #metadatalockpileup'
+    - alert: ServerLockPileUp
+      expr: |
+        poolwatch_db_lock_waiters{kind=~"global|flush|table"}
+          >= on (job, target) group_left () poolwatch:threshold{threshold="db_lock_waiters"}
+        unless poolwatch_db_lock_oldest_wait_seconds
+          <= on (job, target) group_left () poolwatch:threshold{threshold="db_lock_wait_seconds"}
+      for: 15s
+      labels:
+        severity: critical
+      annotations:
+        summary: |-
+          {{- $here := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|kind)$" $name) }}{{ $here = printf "%s%s=%q," $here $name $text }}{{ end }}
+          {{- end }}
+          {{- $tables := printf "poolwatch_db_table_lock_waiters{%skind=%q,table!=''}" $here $labels.kind }}
+          {{- if and (eq $labels.kind "metadata") (not (query $tables)) }}
+            {{- $tables = printf "poolwatch_db_waiting_ddl_session_id{%stable!=''}" $here }}
+          {{- end }}
+          {{- printf "%.0f" $value }} sessions of {{ $labels.target }} wait for a {{ $labels.kind }} lock
+          {{- range $rank, $one := query (printf "sort_desc(topk(3, %s))" $tables) }}
+            {{- if $rank }}, {{ else }} on {{ end }}{{ with .Labels.schema }}{{ . }}.{{ end }}{{ .Labels.table }}
+          {{- end }}.
+        description: |-
+          {{- $here := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|kind)$" $name) }}{{ $here = printf "%s%s=%q," $here $name $text }}{{ end }}
+          {{- end }}
+          {{- $kind := printf "%skind=%q" $here $labels.kind }}
+          {{- range query (printf "poolwatch_db_lock_oldest_wait_seconds{%s}" $kind) -}}
+            The oldest has waited for {{ .Value | humanizeDuration }}.{{ " " }}
+          {{- end }}
+
+          {{- /* A root of another kind counts if it holds up more sessions than wait for its own kind of lock. */}}
+          {{- $held := printf "poolwatch_db_root_blocker_waiters{%s}" $kind }}
+          {{- if not (query $held) }}
+            {{- $held = printf "poolwatch_db_root_blocker_waiters{%s} > on (kind) group_left ()" $here }}
+            {{- $held = printf "(%s poolwatch_db_lock_waiters{%s})" $held $here }}
+          {{- end }}
+          {{- $ids := printf "(poolwatch_db_root_blocker_session_id{%s} and %s)" $here $held }}
+          {{- $roots := query (printf "(%s and topk(3, %s))" $ids $held) | sortByLabel "table" }}
+          {{- range query (printf "sum(poolwatch_db_root_sessions{%s} and on (kind) %s)" $here $held) }}
+            {{- if eq .Value 1.0 }}There is 1 root blocker:
+            {{- else }}There are {{ printf "%.0f" .Value }} root blockers. The worst or oldest:{{ end }}
+          {{- else -}}
+            The root blocker cannot be seen: `poolwatch blockers` shows what can, and `poolwatch check` says why.
+          {{- end }}
+          {{- range $roots }}
+            {{- "\n" }}- {{ if eq .Labels.state "prepared" }}a prepared transaction
+            {{- else }}session {{ printf "%.0f" .Value }} ({{ with .Labels.user }}user {{ . }}, {{ end }}
+              {{- .Labels.state | reReplaceAll "_" " " }}){{ end }}, with a {{ .Labels.kind }} lock
+            {{- if .Labels.table }} on {{ with .Labels.schema }}{{ . }}.{{ end }}{{ .Labels.table }}{{ end }}
+          {{- end }}
+
+          {{- /* The remedies, in the engine's own words. What loses nothing comes first. */}}
+          {{- range $info := query (printf "poolwatch_db_info{%s}" $here) }}
+            {{- $say := $info.Labels }}
+            {{- $running := printf "poolwatch_db_blocking_ddl_session_id{%s}" $here }}
+            {{- if eq $labels.kind "metadata" }}
+              {{- $ddl := printf "poolwatch_db_waiting_ddl_session_id{%s} unless %s" $here $running }}
+              {{- $tables := printf "poolwatch_db_table_lock_waiters{%s}" $kind }}
+              {{- if query $tables }}
+                {{- $ddl = printf "(%s) and ignoring (kind) topk(3, %s)" $ddl $tables }}
+              {{- end }}
+              {{- range query (printf "bottomk(3, %s)" $ddl) | sortByLabel "table" }}
+                {{- "\n" }}`{{ reReplaceAll "<id>" (printf "%.0f" .Value) $say.cancel_statement }}` cancels the waiting DDL
+                {{- with .Labels.table }} on {{ . }}{{ end }} that the rest queue behind; the root keeps its work.
+              {{- end }}
+            {{- end }}
+            {{- $seen := " " }}
+            {{- range $roots }}
+              {{- $id := printf "%.0f" .Value }}
+              {{- if match (printf " %s " $id) $seen }}
+              {{- else if eq .Labels.state "prepared" }}
+                {{- "\n" }}`{{ $say.list_prepared_statement }}` lists prepared transactions. `
+                {{- $say.roll_back_prepared_statement }}` rolls one back: ask its transaction manager first.
+              {{- else if query (printf "%s == %s" $running $id) }}
+                {{- "\n" }}`{{ reReplaceAll "<id>" $id $say.cancel_statement }}` cancels the running DDL
+                {{- " " }}that holds the lock, and loses only its progress.
+              {{- else }}
+                {{- if eq .Labels.state "active" }}
+                  {{- "\n" }}`{{ reReplaceAll "<id>" $id $say.cancel_statement }}` cancels the root's statement.
+                {{- end }}
+                {{- "\n" }}`{{ reReplaceAll "<id>" $id $say.terminate_statement }}` ends the root session,
+                {{- " " }}which rolls back its transaction.
+              {{- end }}
+              {{- $seen = printf "%s%s " $seen $id }}
+            {{- end }}
+          {{- end }}
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #serverlockpileup'
+    - alert: RowLockPileUp
+      expr: |
+        poolwatch_db_lock_waiters{kind="row"}
+          >= on (job, target) group_left () poolwatch:threshold{threshold="db_row_lock_waiters"}
+        unless poolwatch_db_lock_oldest_wait_seconds
+          <= on (job, target) group_left () poolwatch:threshold{threshold="db_row_lock_wait_seconds"}
+      for: 1m
+      labels:
+        severity: critical
+      annotations:
+        summary: |-
+          {{- $here := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|kind)$" $name) }}{{ $here = printf "%s%s=%q," $here $name $text }}{{ end }}
+          {{- end }}
+          {{- $tables := printf "poolwatch_db_table_lock_waiters{%skind=%q,table!=''}" $here $labels.kind }}
+          {{- if and (eq $labels.kind "metadata") (not (query $tables)) }}
+            {{- $tables = printf "poolwatch_db_waiting_ddl_session_id{%stable!=''}" $here }}
+          {{- end }}
+          {{- printf "%.0f" $value }} sessions of {{ $labels.target }} wait for a {{ $labels.kind }} lock
+          {{- range $rank, $one := query (printf "sort_desc(topk(3, %s))" $tables) }}
+            {{- if $rank }}, {{ else }} on {{ end }}{{ with .Labels.schema }}{{ . }}.{{ end }}{{ .Labels.table }}
+          {{- end }}.
+        description: |-
+          {{- $here := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|kind)$" $name) }}{{ $here = printf "%s%s=%q," $here $name $text }}{{ end }}
+          {{- end }}
+          {{- $kind := printf "%skind=%q" $here $labels.kind }}
+          {{- range query (printf "poolwatch_db_lock_oldest_wait_seconds{%s}" $kind) -}}
+            The oldest has waited for {{ .Value | humanizeDuration }}.{{ " " }}
+          {{- end }}
+
+          {{- /* A root of another kind counts if it holds up more sessions than wait for its own kind of lock. */}}
+          {{- $held := printf "poolwatch_db_root_blocker_waiters{%s}" $kind }}
+          {{- if not (query $held) }}
+            {{- $held = printf "poolwatch_db_root_blocker_waiters{%s} > on (kind) group_left ()" $here }}
+            {{- $held = printf "(%s poolwatch_db_lock_waiters{%s})" $held $here }}
+          {{- end }}
+          {{- $ids := printf "(poolwatch_db_root_blocker_session_id{%s} and %s)" $here $held }}
+          {{- $roots := query (printf "(%s and topk(3, %s))" $ids $held) | sortByLabel "table" }}
+          {{- range query (printf "sum(poolwatch_db_root_sessions{%s} and on (kind) %s)" $here $held) }}
+            {{- if eq .Value 1.0 }}There is 1 root blocker:
+            {{- else }}There are {{ printf "%.0f" .Value }} root blockers. The worst or oldest:{{ end }}
+          {{- else -}}
+            The root blocker cannot be seen: `poolwatch blockers` shows what can, and `poolwatch check` says why.
+          {{- end }}
+          {{- range $roots }}
+            {{- "\n" }}- {{ if eq .Labels.state "prepared" }}a prepared transaction
+            {{- else }}session {{ printf "%.0f" .Value }} ({{ with .Labels.user }}user {{ . }}, {{ end }}
+              {{- .Labels.state | reReplaceAll "_" " " }}){{ end }}, with a {{ .Labels.kind }} lock
+            {{- if .Labels.table }} on {{ with .Labels.schema }}{{ . }}.{{ end }}{{ .Labels.table }}{{ end }}
+          {{- end }}
+
+          {{- /* The remedies, in the engine's own words. What loses nothing comes first. */}}
+          {{- range $info := query (printf "poolwatch_db_info{%s}" $here) }}
+            {{- $say := $info.Labels }}
+            {{- $running := printf "poolwatch_db_blocking_ddl_session_id{%s}" $here }}
+            {{- if eq $labels.kind "metadata" }}
+              {{- $ddl := printf "poolwatch_db_waiting_ddl_session_id{%s} unless %s" $here $running }}
+              {{- $tables := printf "poolwatch_db_table_lock_waiters{%s}" $kind }}
+              {{- if query $tables }}
+                {{- $ddl = printf "(%s) and ignoring (kind) topk(3, %s)" $ddl $tables }}
+              {{- end }}
+              {{- range query (printf "bottomk(3, %s)" $ddl) | sortByLabel "table" }}
+                {{- "\n" }}`{{ reReplaceAll "<id>" (printf "%.0f" .Value) $say.cancel_statement }}` cancels the waiting DDL
+                {{- with .Labels.table }} on {{ . }}{{ end }} that the rest queue behind; the root keeps its work.
+              {{- end }}
+            {{- end }}
+            {{- $seen := " " }}
+            {{- range $roots }}
+              {{- $id := printf "%.0f" .Value }}
+              {{- if match (printf " %s " $id) $seen }}
+              {{- else if eq .Labels.state "prepared" }}
+                {{- "\n" }}`{{ $say.list_prepared_statement }}` lists prepared transactions. `
+                {{- $say.roll_back_prepared_statement }}` rolls one back: ask its transaction manager first.
+              {{- else if query (printf "%s == %s" $running $id) }}
+                {{- "\n" }}`{{ reReplaceAll "<id>" $id $say.cancel_statement }}` cancels the running DDL
+                {{- " " }}that holds the lock, and loses only its progress.
+              {{- else }}
+                {{- if eq .Labels.state "active" }}
+                  {{- "\n" }}`{{ reReplaceAll "<id>" $id $say.cancel_statement }}` cancels the root's statement.
+                {{- end }}
+                {{- "\n" }}`{{ reReplaceAll "<id>" $id $say.terminate_statement }}` ends the root session,
+                {{- " " }}which rolls back its transaction.
+              {{- end }}
+              {{- $seen = printf "%s%s " $seen $id }}
+            {{- end }}
+          {{- end }}
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #rowlockpileup'
+  - name: poolwatch-monitor
+    interval: 15s
+    rules:
+    - record: poolwatch:up
+      expr: |
+        up and on (job, instance) (
+          poolwatch_db_up or poolwatch_process_members or last_over_time(poolwatch:up[1h])
+        )
+        or up{job=~".*poolwatch.*"}
+    - alert: PoolwatchDown
+      expr: poolwatch:up == 0
+      for: 2m
+      labels:
+        severity: critical
+      annotations:
+        summary: Prometheus cannot scrape {{ $labels.job }} ({{ $labels.instance }}).
+        description: None of its pools or databases can be seen, so silence from their alerts means nothing.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #poolwatchdown'
+    - alert: PoolwatchTargetGone
+      expr: |
+        last_over_time(poolwatch_db_up[1h])
+        unless on (job, target, cluster) poolwatch_db_up
+        unless on (job, instance) up == 0
+      for: 5m
+      labels:
+        severity: warning
+      annotations:
+        summary: Database {{ $labels.target }} is no longer watched by {{ $labels.job }}.
+        description: It left the configuration, or its exporter left service discovery. If that was meant, this clears within
+          an hour.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #poolwatchtargetgone'
+    - alert: PoolwatchCollectorFailing
+      expr: poolwatch_db_collector_success == 0
+      for: 5m
+      labels:
+        severity: warning
+      annotations:
+        summary: Collector {{ $labels.collector }} keeps failing on database {{ $labels.target }}.
+        description: Its series are absent, so the alerts that rest on them cannot fire. The exporter's log has the error.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #poolwatchcollectorfailing'
+    - alert: PoolwatchStale
+      expr: poolwatch_process_staleness_seconds > 60
+      for: 1m
+      labels:
+        severity: warning
+      annotations:
+        summary: A process of {{ $labels.job }} ({{ $labels.instance }}) last reported {{ $value | humanizeDuration }} ago.
+        description: It is alive but frozen. Its ages keep rising, while its other figures are those of its last report.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #poolwatchstale'
+    - alert: PoolwatchUnshared
+      expr: max without (pid) (last_over_time(poolwatch_process_unshared[5m])) == 1
+      for: 10m
+      labels:
+        severity: warning
+      annotations:
+        summary: Each scrape of {{ $labels.job }} ({{ $labels.instance }}) shows only one of its worker processes.
+        description: A jammed worker can go unseen. Use `poolwatch run`, or call poolwatch.merge_workers().
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #poolwatchunshared'
+    - alert: PoolwatchBlind
+      expr: poolwatch_db_source_available == 0
+      for: 5m
+      labels:
+        severity: info
+      annotations:
+        summary: poolwatch cannot see {{ $labels.source }} on database {{ $labels.target }}.
+        description: Its series are absent, and alerts say less than they could. `poolwatch check` gives the statement that
+          fixes it.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #poolwatchblind'
+    - alert: PoolwatchOverrideUnused
+      expr: poolwatch:threshold:chosen unless on (threshold) poolwatch:threshold:default
+      for: 15m
+      labels:
+        severity: info
+      annotations:
+        summary: The override of threshold {{ $labels.threshold }} applies to nothing.
+        description: The name is misspelt, or nothing of that kind is being watched.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #poolwatchoverrideunused'
+  - name: poolwatch-retry-loops
+    interval: 5s
+    rules:
+    - alert: RetryLoop
+      expr: |
+        poolwatch_operation_max_repeats
+          >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_repeats"}
+      for: 15s
+      labels:
+        severity: critical
+      annotations:
+        summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) ran one key {{ $value | printf
+          "%.0f" }} times in a minute.
+        description: Work that should run once is being repeated, and each run may count as a success. The status page shows
+          the key.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #retryloop'
+  - name: poolwatch-operations
+    interval: 15s
+    rules:
+    - alert: OperationSlow
+      expr: |
+        poolwatch:operation_duration_seconds:p99
+          > on (job, operation) group_left () poolwatch:threshold{threshold="operation_p99_seconds"}
+      for: 5m
+      labels:
+        severity: warning
+      annotations:
+        summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 of {{ $value |
+          humanizeDuration }}.
+        description: Over one run in a hundred exceeds its latency budget. If it is meant to be this slow, give it a budget
+          of its own.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #operationslow'
+    - alert: OperationFailing
+      expr: |
+        poolwatch:operation_errors:ratio2m
+          > on (job, operation) group_left () poolwatch:threshold{threshold="operation_error_ratio"}
+        and poolwatch:operation_results:increase2m
+          >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_min_runs"}
+      for: 2m
+      labels:
+        severity: critical
+      annotations:
+        summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) fails in {{ $value | humanizePercentage
+          }} of its runs.
+        description: Errors and timeouts both count. Timeouts point to a pool or a lock; quick errors, to a release or a dependency.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #operationfailing'
+    - alert: OperationSlowAndFailing
+      expr: |
+        poolwatch:operation_duration_seconds:p99
+          > on (job, operation) group_left () poolwatch:threshold{threshold="operation_p99_seconds"}
+        and poolwatch:operation_errors:ratio2m
+          > on (job, operation) group_left () poolwatch:threshold{threshold="operation_slow_error_ratio"}
+        and poolwatch:operation_results:increase2m
+          >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_min_runs"}
+      for: 1m
+      labels:
+        severity: critical
+      annotations:
+        summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 of {{ $value |
+          humanizeDuration }}, and is failing.
+        description: Its slowest runs are turning into errors, even if the mean looks well. Look for waiters on a pool that
+          it shares.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #operationslowandfailing'
+    - alert: OperationStuck
+      expr: |
+        poolwatch_operation_oldest_seconds
+          > on (job, operation) group_left () poolwatch:threshold{threshold="operation_stuck_seconds"}
+      labels:
+        severity: warning
+      annotations:
+        summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) has a run that began {{ $value
+          | humanizeDuration }} ago.
+        description: A run that never ends records no latency and no error. /debug/threads shows the line that it is on.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #operationstuck'
+    - alert: EventLoopBlocked
+      expr: |
+        (
+          poolwatch_event_loop_blocked_seconds > poolwatch:event_loop_lag_seconds:p99
+          or poolwatch:event_loop_lag_seconds:p99
+          or poolwatch_event_loop_blocked_seconds
+        )
+          > on (job, loop) group_left () poolwatch:threshold{threshold="event_loop_lag_seconds"}
+      for: 1m
+      labels:
+        severity: warning
+      annotations:
+        summary: Event loop {{ $labels.loop }} of {{ $labels.job }} ({{ $labels.instance }}) runs {{ $value | humanizeDuration
+          }} late.
+        description: A blocking call or a long computation on the loop delays every task on it. /debug/threads shows the line.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #eventloopblocked'
+  - name: poolwatch-recording
+    interval: 15s
+    rules:
+    - record: poolwatch:old_process:newly_scraped
+      expr: time() - process_start_time_seconds > 600 unless on (job, instance) up offset 5m
+    - record: poolwatch:operation_finished:rate2m
+      expr: sum without (outcome) (rate(poolwatch_operation_finished_total[2m]))
+    - record: poolwatch:operation_duration_seconds:p95
+      expr: histogram_quantile(0.95, rate(poolwatch_operation_duration_seconds_bucket[2m])) >= 0
+    - record: poolwatch:operation_duration_seconds:p99
+      expr: histogram_quantile(0.99, rate(poolwatch_operation_duration_seconds_bucket[2m])) >= 0
+    - record: poolwatch:operation_finished:increase2m
+      expr: |
+        poolwatch_operation_finished_total
+          unless last_over_time(poolwatch_operation_finished_total[1h] offset 2m)
+          unless on (job, instance) poolwatch:old_process:newly_scraped
+        or
+        increase(poolwatch_operation_finished_total[2m])
+    - record: poolwatch:operation_results:increase2m
+      expr: sum without (outcome) (poolwatch:operation_finished:increase2m{outcome!="cancelled"})
+    - record: poolwatch:operation_errors:ratio2m
+      expr: |
+        sum without (outcome) (poolwatch:operation_finished:increase2m{outcome=~"error|timeout"})
+        / (poolwatch:operation_results:increase2m > 0)
+    - record: poolwatch:executor_submitted:rate2m
+      expr: rate(poolwatch_executor_tasks_submitted_total[2m])
+    - record: poolwatch:executor_completed:rate2m
+      expr: sum without (outcome) (rate(poolwatch_executor_tasks_finished_total[2m]))
+    - record: poolwatch:executor_utilization:ratio2m
+      expr: rate(poolwatch_executor_busy_seconds_total[2m]) / (poolwatch_executor_workers_max > 0)
+    - record: poolwatch:executor_queue_wait_seconds:p95
+      expr: histogram_quantile(0.95, rate(poolwatch_executor_queue_wait_seconds_bucket[2m])) >= 0
+    - record: poolwatch:executor_queue_wait_seconds:p99
+      expr: histogram_quantile(0.99, rate(poolwatch_executor_queue_wait_seconds_bucket[2m])) >= 0
+    - record: poolwatch:executor_run_seconds:p95
+      expr: histogram_quantile(0.95, rate(poolwatch_executor_run_seconds_bucket[2m])) >= 0
+    - record: poolwatch:executor_run_seconds:p99
+      expr: histogram_quantile(0.99, rate(poolwatch_executor_run_seconds_bucket[2m])) >= 0
+    - record: poolwatch:executor_finished:increase2m
+      expr: |
+        poolwatch_executor_tasks_finished_total
+          unless last_over_time(poolwatch_executor_tasks_finished_total[1h] offset 2m)
+          unless on (job, instance) poolwatch:old_process:newly_scraped
+        or
+        increase(poolwatch_executor_tasks_finished_total[2m])
+    - record: poolwatch:executor_results:increase2m
+      expr: sum without (outcome) (poolwatch:executor_finished:increase2m{outcome!="cancelled"})
+    - record: poolwatch:executor_errors:ratio2m
+      expr: |
+        sum without (outcome) (poolwatch:executor_finished:increase2m{outcome=~"error|timeout"})
+        / (poolwatch:executor_results:increase2m > 0)
+    - record: poolwatch:executor_rejected:increase5m
+      expr: |
+        poolwatch_executor_tasks_rejected_total
+          unless last_over_time(poolwatch_executor_tasks_rejected_total[1h] offset 5m)
+          unless on (job, instance) poolwatch:old_process:newly_scraped
+        or
+        increase(poolwatch_executor_tasks_rejected_total[5m])
+    - record: poolwatch:executor_nested_submits:increase5m
+      expr: |
+        poolwatch_executor_nested_submits_total
+          unless last_over_time(poolwatch_executor_nested_submits_total[1h] offset 5m)
+          unless on (job, instance) poolwatch:old_process:newly_scraped
+        or
+        increase(poolwatch_executor_nested_submits_total[5m])
+    - record: poolwatch:executor_queue_growth:irate
+      expr: |
+        irate(poolwatch_executor_tasks_submitted_total[2m])
+        - sum without (outcome) (irate(poolwatch_executor_tasks_finished_total[2m]))
+        + (
+          sum without (reason) (irate(poolwatch_executor_tasks_rejected_total{reason="full"}[2m]))
+          or 0 * poolwatch_executor_tasks_submitted_total
+        )
+    - record: poolwatch:executor_time_to_full:seconds
+      expr: |
+        (poolwatch_executor_queue_capacity - (poolwatch_executor_queue_size > 0))
+        / (poolwatch:executor_queue_growth:irate > 0)
+    - record: poolwatch:executor_time_to_drain:seconds
+      expr: (poolwatch_executor_queue_size > 0) / -(poolwatch:executor_queue_growth:irate < 0)
+    - record: poolwatch:event_loop_lag_seconds:p99
+      expr: histogram_quantile(0.99, rate(poolwatch_event_loop_lag_seconds_bucket[2m])) >= 0
+    - record: poolwatch:connection_pool_utilization:ratio2m
+      expr: rate(poolwatch_connection_pool_busy_seconds_total[2m]) / (poolwatch_connection_pool_max > 0)
+    - record: poolwatch:connection_pool_acquire_seconds:p95
+      expr: histogram_quantile(0.95, rate(poolwatch_connection_pool_acquire_seconds_bucket[2m])) >= 0
+    - record: poolwatch:connection_pool_acquire_seconds:p99
+      expr: histogram_quantile(0.99, rate(poolwatch_connection_pool_acquire_seconds_bucket[2m])) >= 0
+    - record: poolwatch:connection_pool_hold_seconds:p95
+      expr: histogram_quantile(0.95, rate(poolwatch_connection_pool_hold_seconds_bucket[2m])) >= 0
+    - record: poolwatch:connection_pool_hold_seconds:p99
+      expr: histogram_quantile(0.99, rate(poolwatch_connection_pool_hold_seconds_bucket[2m])) >= 0
+    - record: poolwatch:connection_pool_acquire_timeouts:increase5m
+      expr: |
+        poolwatch_connection_pool_acquire_timeouts_total
+          unless last_over_time(poolwatch_connection_pool_acquire_timeouts_total[1h] offset 5m)
+          unless on (job, instance) poolwatch:old_process:newly_scraped
+        or
+        increase(poolwatch_connection_pool_acquire_timeouts_total[5m])
+    - record: poolwatch:connection_pool_wait:seconds
+      expr: |
+        poolwatch_connection_pool_oldest_waiter_seconds > poolwatch:connection_pool_acquire_seconds:p99
+        or poolwatch:connection_pool_acquire_seconds:p99
+        or poolwatch_connection_pool_oldest_waiter_seconds
+    - record: poolwatch:db_connections:ratio
+      expr: poolwatch_db_connections / (poolwatch_db_connections_max > 0)
+    - record: poolwatch:guard_actions:increase5m
+      expr: |
+        poolwatch_guard_actions_total
+          unless last_over_time(poolwatch_guard_actions_total[1h] offset 5m)
+          unless on (job, instance) poolwatch:old_process:newly_scraped
+        or
+        increase(poolwatch_guard_actions_total[5m])
+  - name: poolwatch-thresholds
+    interval: 15s
+    rules:
+    - record: poolwatch:operation:present
+      expr: group by (job, operation) ({__name__=~"poolwatch_operation_.+", le=""})
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: operation_p99_seconds
+      expr: 5 * poolwatch:operation:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: operation_error_ratio
+      expr: 0.3 * poolwatch:operation:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: operation_slow_error_ratio
+      expr: 0.05 * poolwatch:operation:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: operation_min_runs
+      expr: 20 * poolwatch:operation:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: operation_repeats
+      expr: 100 * poolwatch:operation:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: operation_stuck_seconds
+      expr: 600 * poolwatch:operation:present
+    - record: poolwatch:executor:present
+      expr: group by (job, pool) ({__name__=~"poolwatch_executor_.+", le=""})
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: executor_queue_wait_seconds
+      expr: 5 * poolwatch:executor:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: executor_backlog_seconds
+      expr: 10 * poolwatch:executor:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: executor_queue_fullness_ratio
+      expr: 0.8 * poolwatch:executor:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: executor_rejections
+      expr: 0 * poolwatch:executor:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: executor_stalled_seconds
+      expr: 60 * poolwatch:executor:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: executor_stuck_seconds
+      expr: 600 * poolwatch:executor:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: executor_error_ratio
+      expr: 0.3 * poolwatch:executor:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: executor_slow_error_ratio
+      expr: 0.05 * poolwatch:executor:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: executor_min_tasks
+      expr: 20 * poolwatch:executor:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: executor_nested_submits
+      expr: 0 * poolwatch:executor:present
+    - record: poolwatch:event_loop:present
+      expr: group by (job, loop) ({__name__=~"poolwatch_event_loop_.+", le=""})
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: event_loop_lag_seconds
+      expr: 1 * poolwatch:event_loop:present
+    - record: poolwatch:connection_pool:present
+      expr: group by (job, pool) ({__name__=~"poolwatch_connection_pool_.+", le=""})
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: connection_use_warning_ratio
+      expr: 0.6 * poolwatch:connection_pool:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: connection_use_critical_ratio
+      expr: 0.8 * poolwatch:connection_pool:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: connection_acquire_warning_seconds
+      expr: 1 * poolwatch:connection_pool:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: connection_acquire_critical_seconds
+      expr: 3 * poolwatch:connection_pool:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: connection_acquire_timeouts
+      expr: 0 * poolwatch:connection_pool:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: connection_leak_seconds
+      expr: 600 * poolwatch:connection_pool:present
+    - record: poolwatch:db:present
+      expr: group by (job, target) ({__name__=~"poolwatch_db_.+"})
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: db_lock_waiters
+      expr: 5 * poolwatch:db:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: db_lock_wait_seconds
+      expr: 10 * poolwatch:db:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: db_row_lock_waiters
+      expr: 10 * poolwatch:db:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: db_row_lock_wait_seconds
+      expr: 10 * poolwatch:db:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: db_idle_transaction_seconds
+      expr: 300 * poolwatch:db:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: db_ddl_seconds
+      expr: 600 * poolwatch:db:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: db_connections_ratio
+      expr: 0.85 * poolwatch:db:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: db_slow_queries
+      expr: 10 * poolwatch:db:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: db_core_table_slow_queries
+      expr: 0 * poolwatch:db:present
+    - record: poolwatch:task_table:present
+      expr: group by (job, table) (poolwatch_db_task_table_oldest_seconds)
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: task_working_seconds
+      expr: 600 * poolwatch:task_table:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: task_pending_seconds
+      expr: 600 * poolwatch:task_table:present
+    - record: poolwatch:threshold:chosen
+      expr: max by (threshold, job, operation, pool, loop, target, table) (poolwatch:threshold:override)
+    - record: poolwatch:threshold
+      expr: |
+        0 * poolwatch:threshold:default + poolwatch:threshold:chosen
+        or
+        0 * poolwatch:threshold:default + ignoring (job) group_left () poolwatch:threshold:chosen{job=""}
+        or
+        0 * poolwatch:threshold:default + on (threshold, job) group_left ()
+          poolwatch:threshold:chosen{operation="", pool="", loop="", target="", table=""}
+        or
+        0 * poolwatch:threshold:default + on (threshold) group_left ()
+          poolwatch:threshold:chosen{job="", operation="", pool="", loop="", target="", table=""}
+        or
+        poolwatch:threshold:default
