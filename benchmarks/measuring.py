@@ -26,4 +26,4 @@ def report(what, value, unit="", *, at_most=None, at_least=None):
         verdict = f"target <= {at_most:g}: {'met' if value <= at_most else 'MISSED'}"
     elif at_least is not None:
         verdict = f"target >= {at_least:g}: {'met' if value >= at_least else 'MISSED'}"
-    print(f"  {what:<72} {value:>9.3f} {unit:<6} {verdict}".rstrip(), flush=True)
+    print(f"  {what:<72} {value:>9.3f} {unit:<12} {verdict}".rstrip(), flush=True)

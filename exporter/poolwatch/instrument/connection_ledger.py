@@ -5,7 +5,6 @@ import sys
 import threading
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
-from math import inf
 from operator import itemgetter
 from time import monotonic
 from typing import Any, TypeVar
@@ -13,7 +12,7 @@ from typing import Any, TypeVar
 from poolwatch.instrument.call_sites import Site, call_site_across_greenlet
 from poolwatch.instrument.ledger import Ledger, ratio
 from poolwatch.instrument.openings import Openings
-from poolwatch.instrument.spans import Slots, Spans
+from poolwatch.instrument.spans import Spans
 from poolwatch.instrument.tallies import CANCELLED, ERROR, TIMEOUT, outcome_of
 from poolwatch.model.application import LONG_HOLD_SECONDS, Checkout, ConnectionPoolSnapshot, ServerSession
 
@@ -55,8 +54,7 @@ class ConnectionLedger(Ledger[ConnectionPoolSnapshot]):
 
     def clear(self) -> None:
         self.waits = Spans()
-        self.holds = Slots()
-        self.holds.limit = self._max_size or inf
+        self.holds = Spans(self._max_size)
         self.openings = Openings(self._library.is_closed)
         self._sites: dict[Hashable, Site | None] = {}
 
@@ -121,7 +119,7 @@ class ConnectionLedger(Ledger[ConnectionPoolSnapshot]):
         pool, now = self.pool(), monotonic()
         stock = Stock(self._max_size, 0, 0, closed=True) if pool is None else self._library.stock(pool)
         self._max_size = stock.max_size
-        self.holds.limit = stock.max_size or inf
+        self.holds.set_limit(stock.max_size)
         acquire, outcomes = self.waits.timings.read()
         hold = self.holds.timings.read()[0]
         busy_seconds, saturated_seconds = self.holds.read_seconds(hold.seconds, now)
@@ -135,7 +133,7 @@ class ConnectionLedger(Ledger[ConnectionPoolSnapshot]):
             members=int(not stock.closed or in_use > 0),
             acquire=acquire,
             hold=hold,
-            timeouts=int(outcomes["timeout"]),
+            timeouts=outcomes["timeout"],
             opened=opened,
             closed=closed,
             busy_seconds=busy_seconds,

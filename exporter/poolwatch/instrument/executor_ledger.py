@@ -3,15 +3,14 @@
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from math import inf
 from time import monotonic
 from typing import Any
 
 from poolwatch.instrument.ledger import Ledger, ratio
-from poolwatch.instrument.spans import Queue, Slots
+from poolwatch.instrument.spans import Spans
 from poolwatch.instrument.tallies import Count
 from poolwatch.instrument.workers import WORKERS, Worker
-from poolwatch.model.application import REJECTIONS, ExecutorSnapshot
+from poolwatch.model.application import OUTCOMES, REJECTIONS, ExecutorSnapshot
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,11 +33,11 @@ class ExecutorLedger(Ledger[ExecutorSnapshot]):
         super().__init__(executor)
 
     def clear(self) -> None:
-        self.queue = Queue()
-        self.running = Slots()
-        self.running.limit = self.max_workers or inf
+        self.queue = Spans(long=True)
+        self.running = Spans(self.max_workers)
         self.submitted = Count()
         self.rejected = {reason: Count() for reason in REJECTIONS}
+        self._never_ran = [Count() for _ in OUTCOMES]
         self.nested_submits = Count()
         self.nested_waits = Count()
         self._parents: dict[Hashable, Hashable] = {}  # Of queued tasks that one of this pool's own submitted.
@@ -52,7 +51,7 @@ class ExecutorLedger(Ledger[ExecutorSnapshot]):
             self._moved_at = now
         self.submitted.add()
         queued[key] = now
-        parent = None if adopted else WORKERS.get(threading.get_ident())
+        parent = WORKERS.get(threading.get_ident()) if WORKERS and not adopted else None
         if parent is not None and parent[0] is self:
             self.nested_submits.add()
             self._parents[key] = parent[1]
@@ -70,7 +69,7 @@ class ExecutorLedger(Ledger[ExecutorSnapshot]):
         if self.running.end(key, now, outcome):
             self._moved_at = now
         elif self.queue.since.pop(key, None) is not None:
-            self.running.timings.add(None, outcome)
+            self._never_ran[outcome].add()
             self._parents.pop(key, None)
         else:
             return
@@ -86,8 +85,8 @@ class ExecutorLedger(Ledger[ExecutorSnapshot]):
         executor = self.pool()
         staffing = Staffing(self.max_workers, closed=True) if executor is None else self._staffing(executor)
         self.max_workers = staffing.max_workers
-        self.running.limit = self.max_workers or inf
-        run, finished = self.running.timings.read()
+        self.running.set_limit(self.max_workers)
+        run, ran = self.running.timings.read()
         busy_seconds, saturated_seconds = self.running.read_seconds(run.seconds, monotonic())
         busy, queued = len(self.running.since), len(self.queue.since)
         return ExecutorSnapshot(
@@ -95,7 +94,7 @@ class ExecutorLedger(Ledger[ExecutorSnapshot]):
             members=int(not staffing.closed or busy + queued > 0),
             submitted=self.submitted.value,
             rejected={reason: count.value for reason, count in self.rejected.items()},
-            finished=finished,
+            finished={name: ran[name] + count.value for name, count in zip(OUTCOMES, self._never_ran, strict=True)},
             nested_submits=self.nested_submits.value,
             nested_waits=self.nested_waits.value,
             queue_wait=self.queue.timings.read()[0],

@@ -1,18 +1,18 @@
-"""Exact counting from many threads with no lock.
+"""Exact counting from many threads, none of which ever waits for a lock.
 
-Hooks also run inside finalizers, signal handlers and forked children, where a lock could hang the application.
+Hooks also run inside finalizers, signal handlers and forked children, where waiting could hang the application.
 """
 
-from bisect import bisect_left
-from collections.abc import Sequence
-from itertools import count
+import threading
+from bisect import bisect_right
+from itertools import count, repeat
+from operator import sub
 
 from poolwatch.model.application import OUTCOMES
 from poolwatch.model.histogram import EDGES, Histogram
 
-# A row holds the buckets, then these.
-_SECONDS = len(EDGES) + 1
-OK, ERROR, TIMEOUT, CANCELLED = _OUTCOME_COLUMNS = range(_SECONDS + 1, _SECONDS + 1 + len(OUTCOMES))
+OK, ERROR, TIMEOUT, CANCELLED = range(len(OUTCOMES))
+BATCH = 256
 
 
 def outcome_of(error: BaseException | None) -> int:
@@ -39,28 +39,35 @@ class Count:
 
 
 class Timings:
-    """Durations and their outcomes. A writer borrows a row to itself, and a reader adds up all the rows."""
+    """Durations by outcome. A writer only appends, and they are bucketed in batches, which costs far less."""
 
-    __slots__ = ("_free", "_rows")
+    __slots__ = ("_filed", "_filing", "unfiled")
 
     def __init__(self) -> None:
-        self._rows: list[list[float]] = []
-        self._free: list[list[float]] = []
+        self.unfiled: tuple[list[float], ...] = tuple([] for _ in OUTCOMES)
+        self._filed = (Histogram(), dict.fromkeys(OUTCOMES, 0))
+        self._filing = threading.Lock()
 
-    def add(self, seconds: float | None, outcome: int = OK) -> None:
-        """With no duration, only the outcome is counted."""
-        try:
-            row = self._free.pop()
-        except IndexError:
-            row = [0] * _OUTCOME_COLUMNS.stop
-            self._rows.append(row)
-        if seconds is not None:
-            row[bisect_left(EDGES, seconds)] += 1
-            row[_SECONDS] += seconds
-        row[outcome] += 1
-        self._free.append(row)
+    def add(self, seconds: float, outcome: int = OK) -> None:
+        batch = self.unfiled[outcome]
+        batch.append(seconds)
+        if len(batch) > BATCH:
+            self.read()
 
-    def read(self) -> tuple[Histogram, dict[str, float]]:
-        total: Sequence[float] = tuple(map(sum, zip(*self._rows, strict=True))) or (0,) * _OUTCOME_COLUMNS.stop
-        histogram = Histogram(tuple(map(int, total[:_SECONDS])), total[_SECONDS])
-        return histogram, dict(zip(OUTCOMES, total[OK:], strict=True))
+    def read(self) -> tuple[Histogram, dict[str, int]]:
+        """While another thread is filing, this lacks the latest batch."""
+        if any(self.unfiled) and self._filing.acquire(blocking=False):
+            try:
+                self._file()
+            finally:
+                self._filing.release()
+        return self._filed
+
+    def _file(self) -> None:
+        for outcome, unfiled in zip(OUTCOMES, self.unfiled, strict=True):
+            if batch := sorted(unfiled):
+                del unfiled[: len(batch)]
+                ends = [*map(bisect_right, repeat(batch), EDGES), len(batch)]
+                histogram, outcomes = self._filed
+                histogram += Histogram(tuple(map(sub, ends, [0, *ends])), sum(batch))
+                self._filed = (histogram, {**outcomes, outcome: outcomes[outcome] + len(batch)})

@@ -29,11 +29,9 @@ class FutureTask:
     The books are written before the future is, so whoever sees a result also sees it counted.
     """
 
-    __slots__ = ("future", "ledger")
-
-    def __init__(self, future: Future[Any], ledger: ExecutorLedger) -> None:
-        self.future = future
-        self.ledger = ledger
+    __slots__ = ("future", "ledger")  # Set by whoever makes one: an __init__ would show in the cost of a task.
+    future: Future[Any]
+    ledger: ExecutorLedger
 
     def set_running_or_notify_cancel(self) -> bool:
         future = self.future

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future
-from concurrent.futures._base import FINISHED
+from functools import partial
 from time import monotonic
+from types import SimpleNamespace
 from typing import Any
 
 from poolwatch.instrument.executor_ledger import ExecutorLedger
@@ -14,28 +15,43 @@ from poolwatch.instrument.tasks import FutureTask, is_shutdown_refusal, settle
 require(Future(), "_condition", "_done_callbacks", "_state", "_waiters")
 
 
-def admitter(ledger: ExecutorLedger) -> Callable[[Future[Any]], None]:
-    """Returns a function that books a new future, which no other thread has seen yet."""
+def stand_in_for(queue: Any, put: Callable[[Any], None]) -> SimpleNamespace:
+    """Threads that started before `watch` hold the real queue, so everything must still go through that one."""
+    return SimpleNamespace(put=put, get=queue.get, get_nowait=queue.get_nowait, qsize=queue.qsize, empty=queue.empty)
 
-    def on_done(future: Future[Any]) -> None:
-        if future._state is not FINISHED or future in ledger.queue.since:
+
+def intake(
+    ledger: ExecutorLedger, new_task: Callable[[], FutureTask], enqueue: Callable[[Any], object]
+) -> Callable[[Any], None]:
+    """Returns a `put` that first books each work item, which no other thread has seen yet."""
+
+    def settle_if_queued(future: Future[Any]) -> None:
+        if future in ledger.queue.since:
             settle(ledger, future)
 
-    def admit(future: Any) -> None:
-        # Not add_done_callback, which would take the future's lock and over-allocate the list.
-        future._done_callbacks = [on_done]
-        if ledger.accept(future) is not None:
-            follow_waits(future, ledger)
+    def put(item: Any) -> None:
+        if item is not None:  # None wakes a worker so that it can exit.
+            task = new_task()
+            task.future = future = item.future
+            task.ledger = ledger
+            item.future = task
+            # Not add_done_callback, which would take the future's lock and over-allocate the list.
+            future._done_callbacks = [settle_if_queued]
+            if ledger.accept(future) is not None:
+                follow_waits(future, ledger)
+        enqueue(item)
 
-    return admit
+    return put
 
 
-def adopt(item: Any, task: FutureTask) -> None:
+def adopt(item: Any, task: FutureTask, ledger: ExecutorLedger) -> Future[Any]:
     """Book a work item from before `watch`, whose worker may be reading it right now. Its ages count from now."""
-    ledger, future = task.ledger, task.future
+    future: Future[Any] = item.future
+    task.future, task.ledger = future, ledger
     ledger.accept(future, adopted=True)
     item.future = task
-    future.add_done_callback(lambda _: settle(ledger, future))
+    future.add_done_callback(partial(settle, ledger))
+    return future
 
 
 def adopt_as_running(ledger: ExecutorLedger, future: Future[Any]) -> None:

@@ -4,12 +4,13 @@ import os
 import threading
 import weakref
 from concurrent.futures import Future
+from functools import partial
 from time import monotonic
 from typing import Any
 
 from poolwatch.errors import UnsupportedPoolError
 from poolwatch.instrument.adapters import Ledgers
-from poolwatch.instrument.adapters.futures import admitter, adopt, adopt_as_running, count_refusals
+from poolwatch.instrument.adapters.futures import adopt, adopt_as_running, count_refusals, intake, stand_in_for
 from poolwatch.instrument.executor_ledger import ExecutorLedger, Staffing
 from poolwatch.instrument.hooking import once, require
 from poolwatch.instrument.start_board import StartBoard
@@ -62,15 +63,13 @@ class _ProcessTask(FutureTask):
     __slots__ = ("_board", "_item")
     ledger: _ProcessLedger
 
-    def __init__(self, item: Any, ledger: _ProcessLedger, board: StartBoard) -> None:
-        super().__init__(item.future, ledger)
-        self._item = item
+    def __init__(self, item: Any, board: StartBoard) -> None:
+        self._item = weakref.ref(item)
         self._board = board
 
     def set_running_or_notify_cancel(self) -> bool:
-        item, self._item = self._item, None
         if sending := self.future.set_running_or_notify_cancel():
-            self.ledger.send(self.future, self._board.reserve(item))
+            self.ledger.send(self.future, self._board.reserve(self._item()))
         return sending
 
     def set_result(self, result: object) -> None:
@@ -78,25 +77,8 @@ class _ProcessTask(FutureTask):
         self.future.set_result(result)
 
     def set_exception(self, error: BaseException) -> None:
-        self._item = None
         self.ledger.receive(self.future, outcome_of(error))
         self.future.set_exception(error)
-
-
-class _WatchedIds:
-    def __init__(self, executor: Any, ledger: _ProcessLedger, board: StartBoard) -> None:
-        ids = executor._work_ids
-        self.get, self.get_nowait, self._put = ids.get, ids.get_nowait, ids.put
-        self._items = executor._pending_work_items
-        self._ledger = ledger
-        self._board = board
-        self._admit = admitter(ledger)
-
-    def put(self, work_id: int) -> None:
-        if item := self._items.get(work_id):  # A pool that has just broken has dropped it.
-            self._admit(item.future)
-            item.future = _ProcessTask(item, self._ledger, self._board)
-        self._put(work_id)
 
 
 @once
@@ -110,13 +92,18 @@ def _hook(executor: Any) -> ExecutorLedger:
     except OSError as error:
         raise UnsupportedPoolError(f"watching a ProcessPoolExecutor needs a temporary file: {error}") from error
     ledger = _ProcessLedger(executor, board)
+    ids, items = executor._work_ids, executor._pending_work_items
+
+    def put(work_id: int) -> None:
+        item = items.get(work_id)  # None if the pool has just broken, and dropped it.
+        intake(ledger, partial(_ProcessTask, item, board), lambda _: ids.put(work_id))(item)
+
     with executor._shutdown_lock:
-        for position, item in enumerate(executor._pending_work_items.copy().values()):
-            future = item.future
-            adopt(item, _ProcessTask(item, ledger, board))
+        for position, item in enumerate(items.copy().values()):
+            future = adopt(item, _ProcessTask(item, board), ledger)
             if future.running() and position < executor._max_workers:
                 adopt_as_running(ledger, future)
-        executor._work_ids = _WatchedIds(executor, ledger, board)
+        executor._work_ids = stand_in_for(ids, put)
         count_refusals(executor, ledger)
     return ledger
 

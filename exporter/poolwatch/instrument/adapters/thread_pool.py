@@ -8,28 +8,11 @@ from concurrent.futures import thread
 from typing import Any
 
 from poolwatch.instrument.adapters import Ledgers
-from poolwatch.instrument.adapters.futures import admitter, adopt, adopt_as_running, count_refusals
+from poolwatch.instrument.adapters.futures import adopt, adopt_as_running, count_refusals, intake, stand_in_for
 from poolwatch.instrument.executor_ledger import ExecutorLedger, Staffing
 from poolwatch.instrument.hooking import once, require
 from poolwatch.instrument.stacks import frames_are_safe_to_read
 from poolwatch.instrument.tasks import FutureTask
-
-
-class _WatchedQueue:
-    """Workers that started before `watch` hold the real queue, so items must still go into that one."""
-
-    def __init__(self, queue: Any, ledger: ExecutorLedger) -> None:
-        self.get, self.get_nowait, self.qsize, self.empty = queue.get, queue.get_nowait, queue.qsize, queue.empty
-        self._put = queue.put
-        self._ledger = ledger
-        self._admit = admitter(ledger)
-
-    def put(self, item: Any) -> None:
-        if item is not None:  # None wakes a worker so that it can exit.
-            future = item.future
-            self._admit(future)
-            item.future = FutureTask(future, self._ledger)
-        self._put(item)
 
 
 def _staffing(executor: Any) -> Staffing:
@@ -55,8 +38,7 @@ def _running_items(executor: Any) -> Iterator[Any]:
 def _adopt_earlier_tasks(executor: Any, ledger: ExecutorLedger) -> None:
     # In this order, so that an item that moves from the queue to a worker meanwhile is still found.
     for item in dict.fromkeys([*_queued_items(executor._work_queue), *_running_items(executor)]):
-        future = item.future
-        adopt(item, FutureTask(future, ledger))
+        future = adopt(item, FutureTask(), ledger)
         if future.running():
             adopt_as_running(ledger, future)
 
@@ -67,7 +49,8 @@ def hook(executor: Any) -> ExecutorLedger:
     ledger = ExecutorLedger(executor, _staffing)
     with executor._shutdown_lock:
         _adopt_earlier_tasks(executor, ledger)
-        executor._work_queue = _WatchedQueue(executor._work_queue, ledger)
+        queue = executor._work_queue
+        executor._work_queue = stand_in_for(queue, intake(ledger, FutureTask, queue.put))
         count_refusals(executor, ledger)
     return ledger
 
