@@ -45,6 +45,17 @@ class Stage:
             f"INSERT INTO `{name}` VALUES (1, 0), (2, 0), (3, 0)",
         )
 
+    def fill(self, table, rows):
+        """Add whole thousands of rows, up to a million, with ids from 10."""
+        thousand = ", ".join(f"({number})" for number in range(1000))
+        self.execute(
+            "CREATE TABLE numbers (v INT PRIMARY KEY)",
+            f"INSERT INTO numbers VALUES {thousand}",
+            f"INSERT INTO {table} (id) SELECT 10 + a.v * 1000 + b.v FROM numbers a STRAIGHT_JOIN numbers b"
+            f" WHERE a.v < {rows // 1000}",
+            "DROP TABLE numbers",
+        )
+
     def session(self, *statements, user="app", password=APP_PASSWORD):
         """A new session that has run these statements, and is now idle."""
         connection = self.server.connect(user, password, database=self.schema, ssl_disabled=True)
@@ -107,11 +118,7 @@ class Stage:
 
     def running_alter(self):
         """An ALTER that copies `orders` for minutes, holding a lock that stops its readers and writers."""
-        self.execute(
-            "CREATE TABLE digits (d INT)",
-            f"INSERT INTO digits VALUES {', '.join(f'({d})' for d in range(100))}",
-            "INSERT INTO orders SELECT 10 + a.d * 100 + b.d, 0 FROM digits a, digits b",
-        )
+        self.fill("orders", 10_000)
         # Each row costs tens of milliseconds, so the ALTER is long and still ends at once when it is cancelled.
         slow = "LENGTH(SHA2(REPEAT(CONCAT('x', id), 500000), 512))"
         alter = f"ALTER TABLE orders ADD COLUMN slow INT AS ({slow}) STORED, ALGORITHM=COPY, LOCK=EXCLUSIVE"

@@ -9,8 +9,10 @@ from typing import Any
 from poolwatch.cli.one_look import heading, look_at_each
 from poolwatch.cli.options import add_database_arguments
 from poolwatch.cli.terminal import print_lines
-from poolwatch.diagnosis.lock_tree import Node, lock_tree, remedies, walk
+from poolwatch.diagnosis.lock_tree import Node, lock_tree, remedies, suspects, walk
 from poolwatch.model.database import PREPARED, DatabaseSnapshot, LockWait
+
+MAX_SUSPECTS = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,11 +52,11 @@ def _report(db: DatabaseSnapshot) -> Iterator[str]:
     for depth, node in walk(lock_tree(db)):
         if depth == 0:
             yield ""
-        yield f"{'    ' * depth}{_headline(node, is_top=depth == 0)}"
-        if node.session and node.session.statement:
-            idle = node.session.state.startswith("idle")
-            lead = "last ran: " if idle else "oldest: " if len(node.ids) > 1 else ""
-            yield f"{'    ' * depth}  {lead}{node.session.statement}"
+        yield from _lines(node, depth)
+    if unproven := suspects(db):
+        yield from ("", f"Suspects, any of which may be innocent ({len(unproven)}):")
+        for session in unproven[:MAX_SUSPECTS]:
+            yield from _lines(Node((session.id,), session), depth=1)
     if found := remedies(db):
         yield from ("", "To release it, try these in order. None has been run.")
         for remedy in found:
@@ -62,6 +64,14 @@ def _report(db: DatabaseSnapshot) -> Iterator[str]:
     if blind_spots:
         yield ""
         yield from (f"Note: {spot}" for spot in blind_spots)
+
+
+def _lines(node: Node, depth: int) -> Iterator[str]:
+    indent = "    " * depth
+    yield indent + _headline(node, is_top=depth == 0)
+    if node.session and node.session.statement:
+        lead = "last ran: " if node.session.state.startswith("idle") else "oldest: " if len(node.ids) > 1 else ""
+        yield f"{indent}  {lead}{node.session.statement}"
 
 
 def _headline(node: Node, *, is_top: bool) -> str:
@@ -95,6 +105,7 @@ def _as_json(db: DatabaseSnapshot) -> dict[str, Any]:
         "down": db.down and asdict(db.down),
         "waiters": dict(db.locks.waiters),
         "tree": [_node_as_json(node) for node in lock_tree(db)],
+        "suspects": [_node_as_json(Node((one.id,), one)) for one in suspects(db)],
         "remedies": [asdict(remedy) for remedy in remedies(db)],
         "blind_spots": _blind_spots(db),
     }

@@ -92,6 +92,23 @@ def walk(nodes: Sequence[Node], depth: int = 0) -> Iterator[tuple[int, Node]]:
         yield from walk(node.children, depth + 1)
 
 
+def suspects(db: DatabaseSnapshot) -> list[Session]:
+    """Where some blocker cannot be seen: running DDL and idle transactions, the oldest first. Any may be innocent."""
+    if all(wait.blockers for wait in db.locks.waits) and sum(db.locks.waiters.values()) <= _listed_waiters(db):
+        return []
+    roots = {root.session_id for root in db.locks.roots}
+    found = (
+        one
+        for one in db.sessions.values()
+        if one.id not in roots and (one.state == "idle_in_transaction" or (one.state, one.kind) == ("active", "ddl"))
+    )
+    return sorted(found, key=lambda one: (one.kind != "ddl", -(one.seconds or 0), one.id))
+
+
+def _listed_waiters(db: DatabaseSnapshot) -> int:
+    return sum(len(wait.sessions) for wait in db.locks.waits)
+
+
 def remedies(db: DatabaseSnapshot) -> list[Remedy]:
     """What loses nothing comes first: cancelling a waiting DDL, then a root's statement, then ending a root."""
     if (words := db.dialect) is None:

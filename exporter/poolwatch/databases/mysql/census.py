@@ -1,30 +1,28 @@
-"""Every session, in one read. The server groups them, so a thousand waiters arrive as one row."""
+"""Every session, in one read. They are kept in groups, so a thousand waiters cost little more than one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from poolwatch.databases.mysql.connection import Connection
-from poolwatch.databases.mysql.values import numbers, text
+from poolwatch.databases.mysql.values import grouping_query, read_groups
 from poolwatch.model.database import LockKind
 
 SYSTEM_USER = "system user"
 
 # A cheap superset, so that only a few statements have to be fetched and parsed.
-_MAY_TAKE_STRONG_LOCK = """LEFT({info}, 6) NOT IN ('SELECT', 'INSERT', 'UPDATE', 'DELETE') AND
-    LOWER(CONVERT(LEFT({info}, 1024) USING ascii))
-    REGEXP '(^|[^a-z_])(alter|create|drop|rename|truncate|optimize|repair|lock|flush|backup)[^a-z_]'"""
-
-_THREADS = f"""
-    SELECT CAST(IF(NAME LIKE '%slave%' OR NAME LIKE '%replica%', '{SYSTEM_USER}', PROCESSLIST_USER) AS BINARY) AS who,
-        PROCESSLIST_COMMAND, PROCESSLIST_STATE,
-        GROUP_CONCAT(PROCESSLIST_ID, ',', THREAD_ID, ',', IFNULL(PROCESSLIST_TIME, 0)),
-        GROUP_CONCAT(IF({_MAY_TAKE_STRONG_LOCK.format(info="PROCESSLIST_INFO")}, PROCESSLIST_ID, NULL))
-    FROM performance_schema.threads WHERE PROCESSLIST_ID IS NOT NULL GROUP BY 1, 2, 3"""
-_PROCESS_LIST = f"""
-    SELECT CAST(USER AS BINARY), COMMAND, STATE, GROUP_CONCAT(ID, ',0,', TIME),
-        GROUP_CONCAT(IF({_MAY_TAKE_STRONG_LOCK.format(info="INFO")}, ID, NULL))
-    FROM information_schema.PROCESSLIST GROUP BY 1, 2, 3"""
+_MAYBE_DDL = """IF(
+    LEFT(CAST({0} AS BINARY), 6) NOT IN ('SELECT', 'INSERT', 'UPDATE', 'DELETE', 'select', 'insert', 'update', 'delete')
+    AND LOWER(CONVERT(LEFT({0}, 1024) USING ascii))
+    REGEXP '(^|[^a-z_])(alter|create|drop|rename|truncate|optimize|repair|lock|flush|backup)[^a-z_]', 'y', '')"""
+_THREADS = grouping_query(
+    ["NAME", "PROCESSLIST_USER", "PROCESSLIST_COMMAND", "PROCESSLIST_STATE", _MAYBE_DDL.format("PROCESSLIST_INFO")],
+    ["PROCESSLIST_ID", "THREAD_ID", "IFNULL(PROCESSLIST_TIME, 0)"],
+    "performance_schema.threads WHERE PROCESSLIST_ID IS NOT NULL",
+)
+_PROCESS_LIST = grouping_query(
+    ["''", "USER", "COMMAND", "STATE", _MAYBE_DDL.format("INFO")], ["ID", "0", "TIME"], "information_schema.PROCESSLIST"
+)
 
 # A wait for a row has no state of its own: it shows as "updating", "statistics" or the like.
 _KINDS_BY_STATE: dict[str, LockKind] = {
@@ -100,9 +98,11 @@ class Census:
 
 def read_census(connection: Connection, *, threads: bool) -> Census:
     groups, maybe_ddl = [], []
-    for raw_user, command, state, members, candidates in connection.query(_THREADS if threads else _PROCESS_LIST):
-        user = text(raw_user)
-        kind = _KINDS_BY_STATE.get(state) or ("metadata" if state and state.endswith(" metadata lock") else None)
+    for key, figures in read_groups(connection, _THREADS if threads else _PROCESS_LIST):
+        thread_name, user, command, state, is_candidate = key
+        if "slave" in thread_name or "replica" in thread_name:
+            user = SYSTEM_USER
+        kind = _KINDS_BY_STATE.get(state) or ("metadata" if state.endswith(" metadata lock") else None)
         if command == "Daemon" and not kind:
             continue
         system = user == SYSTEM_USER or command in ("Daemon", "Binlog Dump", "Binlog Dump GTID")
@@ -110,8 +110,7 @@ def read_census(connection: Connection, *, threads: bool) -> Census:
             user = "unauthenticated user"  # Until it has logged in, the name is whatever the client sent.
         idle = command == "Sleep"
         in_statement = not system and (command in ("Query", "Execute", "Prepare", "Bulk_execute") or bool(kind))
-        figures = numbers(members)
         groups.append(Group(user, idle, system, in_statement, kind, figures[::3], figures[1::3], figures[2::3]))
-        if not idle:
-            maybe_ddl += numbers(candidates)
+        if is_candidate and not idle:
+            maybe_ddl += groups[-1].ids
     return Census(groups, maybe_ddl)

@@ -5,25 +5,27 @@ from collections import defaultdict
 from poolwatch.databases.mysql.census import Census
 from poolwatch.databases.mysql.connection import Connection
 from poolwatch.databases.mysql.lock_modes import Key, Queue, waits_at
-from poolwatch.databases.mysql.values import numbers, text
+from poolwatch.databases.mysql.values import grouping_query, read_groups
 from poolwatch.model.database import PREPARED, LockWait
 
-_LOCKS = """
-    SELECT OBJECT_TYPE, CAST(OBJECT_SCHEMA AS BINARY), CAST(OBJECT_NAME AS BINARY), LOCK_TYPE, LOCK_STATUS = 'PENDING',
-        GROUP_CONCAT({owner})
-    FROM performance_schema.metadata_locks m {joins}
-    WHERE LOCK_STATUS IN ('GRANTED', 'PENDING') AND NOT OBJECT_SCHEMA <=> 'performance_schema' GROUP BY 1, 2, 3, 4, 5"""
-_PLAIN = _LOCKS.format(owner="OWNER_THREAD_ID", joins="")
+_KEYS = ("m.OBJECT_TYPE", "m.OBJECT_SCHEMA", "m.OBJECT_NAME", "LOCK_TYPE", "LOCK_STATUS")
+_PLAIN = grouping_query(
+    _KEYS, ["OWNER_THREAD_ID"], "performance_schema.metadata_locks m WHERE OWNER_THREAD_ID IS NOT NULL"
+)
 # XA PREPARE takes a transaction away from its session, yet its locks still name that session, which may have left
 # or gone on to other work. They are the ones that predate both its transaction and its statement.
-_WITH_PREPARED = _LOCKS.format(
-    owner="""IF(LOCK_STATUS = 'GRANTED' AND LOCK_DURATION = 'TRANSACTION'
-        AND LOCK_TYPE IN ('SHARED_READ', 'SHARED_WRITE')
-        AND (OWNER_EVENT_ID >= t.EVENT_ID OR OWNER_EVENT_ID >= s.EVENT_ID) IS NOT TRUE, 0, OWNER_THREAD_ID)""",
-    joins="""LEFT JOIN performance_schema.events_transactions_current t
-            ON t.THREAD_ID = OWNER_THREAD_ID AND t.STATE = 'ACTIVE' AND NOT t.XA_STATE <=> 'PREPARED'
-        LEFT JOIN performance_schema.events_statements_current s
-            ON s.THREAD_ID = OWNER_THREAD_ID AND s.END_EVENT_ID IS NULL AND s.NESTING_EVENT_LEVEL = 0""",
+_WITH_PREPARED = grouping_query(
+    _KEYS,
+    [
+        """IF(LOCK_STATUS = 'GRANTED' AND LOCK_DURATION = 'TRANSACTION' AND LOCK_TYPE IN ('SHARED_READ', 'SHARED_WRITE')
+        AND (OWNER_EVENT_ID >= t.EVENT_ID OR OWNER_EVENT_ID >= s.EVENT_ID) IS NOT TRUE, 0, OWNER_THREAD_ID)"""
+    ],
+    """performance_schema.metadata_locks m
+    LEFT JOIN performance_schema.events_transactions_current t
+        ON t.THREAD_ID = OWNER_THREAD_ID AND t.STATE = 'ACTIVE' AND NOT t.XA_STATE <=> 'PREPARED'
+    LEFT JOIN performance_schema.events_statements_current s
+        ON s.THREAD_ID = OWNER_THREAD_ID AND s.END_EVENT_ID IS NULL AND s.NESTING_EVENT_LEVEL = 0
+    WHERE OWNER_THREAD_ID IS NOT NULL""",
 )
 
 
@@ -31,11 +33,11 @@ def read_metadata_waits(connection: Connection, census: Census, *, prepared: int
     """`prepared` is how many prepared transactions there are. If that is unknown, nobody is blamed for their locks."""
     session_of = {**census.id_of_thread, 0: PREPARED} if prepared else census.id_of_thread
     queues: dict[Key, Queue] = defaultdict(Queue)
-    for object_type, schema, name, mode, pending, threads in connection.query(
-        _PLAIN if prepared == 0 else _WITH_PREPARED
-    ):
-        queue = queues[object_type, text(schema), text(name)]
+    for key, threads in read_groups(connection, _PLAIN if prepared == 0 else _WITH_PREPARED):
+        object_type, schema, name, mode, status = key
+        queue = queues[object_type, schema, name]
         # An unknown owner is a background thread, or has connected since the census.
-        sessions = [session for session in map(session_of.get, numbers(threads)) if session is not None]
-        (queue.wanted if pending else queue.held).setdefault(mode, []).extend(sessions)
+        sessions = [session for session in map(session_of.get, threads) if session is not None]
+        if status in ("GRANTED", "PENDING"):
+            (queue.held if status == "GRANTED" else queue.wanted).setdefault(mode, []).extend(sessions)
     return list(waits_at(queues))

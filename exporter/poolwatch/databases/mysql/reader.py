@@ -35,8 +35,8 @@ _MARIADB = replace(_MYSQL, engine="mariadb")
 # A server's own defaults could otherwise cut a result short, change how a query parses, or shift every age.
 _SESSION = """SET SESSION sql_mode = '', time_zone = 'SYSTEM', group_concat_max_len = 16777216, sql_big_selects = 1,
     sql_select_limit = 18446744073709551615, lock_wait_timeout = 1"""
-# The client's own timeout would leave the statement running. Each server knows one of these.
-_TIME_LIMITS = (f"max_execution_time = {STATEMENT_SECONDS * 1000}", f"max_statement_time = {STATEMENT_SECONDS}")
+# The client's own timeout would leave the statement running. Each server knows one of these, in its own unit.
+_TIME_LIMITS = {"max_execution_time": STATEMENT_SECONDS * 1000, "max_statement_time": STATEMENT_SECONDS}
 _UNKNOWN_VARIABLE = 1193
 
 
@@ -45,9 +45,9 @@ def open_reader(target: Target) -> "MySQLReader":
     try:
         connection.query(_SESSION)
         connection.query("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ ONLY")
-        for limit in _TIME_LIMITS:
+        for variable, limit in _TIME_LIMITS.items():
             try:
-                connection.query(f"SET SESSION {limit}")
+                connection.query(f"SET SESSION {variable} = {limit}")
             except QueryError as error:
                 if error.code != _UNKNOWN_VARIABLE:
                     raise

@@ -1,0 +1,113 @@
+import time
+
+import pymysql
+import pytest
+
+from poolwatch.databases.mysql.innodb import MAX_ROW_WAITERS
+from poolwatch.diagnosis.lock_tree import lock_tree, remedies
+from poolwatch.model.database import PREPARED
+from tests.databases.mysql.looking import exposition, look, reader_for, roots, skipped, statements_sent_by_monitor
+from tests.servers.processes import wait_until
+
+HOLD = ("BEGIN", "UPDATE orders SET n = 1 WHERE id = 1")
+
+
+def test_a_hot_row_counts_sessions_not_pairs_and_has_one_root(stock):
+    stock.session("BEGIN", "UPDATE orders SET n = 1 WHERE id = 2")
+    holder = stock.session(*HOLD)
+    stock.row_waiters(30)
+    db = look(stock.server)
+    assert db.locks.waiters["row"] == db.session_counts["app", "waiting"] == 30
+    assert roots(db) == {(holder, "row", "orders", 30)}
+    assert exposition(db).value("db_table_lock_waiters", kind="row", schema=stock.schema, table="orders") == 30
+    assert [(node.ids, node.held_up) for node in lock_tree(db)] == [((holder,), 30)]
+
+
+def test_the_holder_of_a_newly_inserted_row_is_the_root_and_not_the_waiter(stock):
+    holder = stock.session("BEGIN", "INSERT INTO orders VALUES (9, 0)")
+    stock.row_waiters(1, "UPDATE orders SET n = 1 WHERE id = 9")
+    assert roots(look(stock.server)) == {(holder, "row", "orders", 1)}
+
+
+def test_a_partitioned_table_is_named_without_its_partition(stock):
+    stock.execute("ALTER TABLE orders PARTITION BY HASH (id) PARTITIONS 2")
+    holder = stock.session(*HOLD)
+    stock.row_waiters(1)
+    assert roots(look(stock.server)) == {(holder, "row", "orders", 1)}
+
+
+def test_a_read_only_holder_is_found_but_never_confused_with_another(stock):
+    holder = stock.session("BEGIN", "SELECT * FROM orders WHERE id = 1 LOCK IN SHARE MODE")
+    stock.row_waiters(1)
+    stock.row_waiters(1, "SELECT * FROM orders WHERE id = 1 LOCK IN SHARE MODE")
+    assert roots(look(stock.server)) == {(holder, "row", "orders", 2)}
+    stock.session("BEGIN", "SELECT * FROM customers LOCK IN SHARE MODE")
+    # MariaDB gives both readers the same transaction id, so they are only suspects.
+    assert roots(look(stock.server)) == (set() if stock.server.is_mariadb else {(holder, "row", "orders", 2)})
+
+
+def test_an_orphaned_xa_transaction_is_a_root_with_its_own_remedy(stock):
+    stock.disconnect(stock.session("XA START 'x'", HOLD[1], "XA END 'x'", "XA PREPARE 'x'"))
+    stock.row_waiters(2)
+    db = look(stock.server)
+    assert roots(db) == {(PREPARED, "row", "orders", 2)}
+    assert exposition(db).value("db_sessions", state="prepared") == 1
+    assert [remedy.statement for remedy in remedies(db)] == ["XA RECOVER", "XA ROLLBACK '<xid>'"]
+
+
+def test_above_the_gate_the_count_is_exact_no_costly_table_is_read_and_no_victim_is_blamed(sighted):
+    holder = sighted.session(*HOLD)
+    sighted.row_waiters(MAX_ROW_WAITERS + 1)
+    sighted.block("ALTER TABLE orders ADD COLUMN c INT")
+    with reader_for(sighted.server) as reader, statements_sent_by_monitor(sighted.server) as sent:
+        db = reader.snapshot()
+    reads = [statement for statement in sent if not statement.endswith("limit 0")]
+    assert any("global status" in statement for statement in reads)
+    assert not [statement for statement in reads if "innodb_trx" in statement or "lock_waits" in statement]
+    metrics = exposition(db)
+    assert metrics.value("db_lock_waiters", kind="row") == MAX_ROW_WAITERS + 1
+    assert metrics.value("db_lock_oldest_wait_seconds", kind="row") is None
+    assert metrics.value("db_collector_skipped", collector="row_locks") == 1
+    assert {root.session_id for root in db.locks.roots} == {holder}
+    assert (db.oldest_transaction_seconds is None) == ("transactions" in skipped(db))
+
+
+def test_tables_that_stall_when_many_locks_are_held_are_never_read(stock):
+    stock.session(*HOLD)
+    stock.row_waiters(1)
+    with statements_sent_by_monitor(stock.server) as sent:
+        assert look(stock.server, detail=True).locks.roots
+    assert any("lock_waits" in statement for statement in sent)
+    assert not [one for one in sent if ".data_locks" in one or "sys." in one or "information_schema.tables" in one]
+
+
+def test_polling_without_a_pause_does_not_keep_innodbs_cache_stale(stock):
+    with reader_for(stock.server) as reader:
+        reader.snapshot()
+        holder = stock.session(*HOLD)
+        wait_until(lambda: ("app", "idle_in_transaction") in reader.snapshot().session_counts, interval=0)
+        stock.row_waiters(1)
+        wait_until(lambda: roots(reader.snapshot()) == {(holder, "row", "orders", 1)}, interval=0)
+        stock.row_waiters(1)
+        wait_until(lambda: roots(reader.snapshot()) == {(holder, "row", "orders", 2)}, interval=0)
+
+
+def test_the_oldest_row_wait_is_the_waits_age(stock):
+    stock.session(*HOLD)
+    began = time.monotonic()
+    stock.row_waiters(1)
+    age = wait_until(lambda: look(stock.server).locks.oldest_wait_seconds["row"])
+    assert age <= time.monotonic() - began + 1
+
+
+def test_deadlocks_and_lock_wait_timeouts_are_counted(stock):
+    before = look(stock.server)
+    one, other = stock.session(*HOLD), stock.session("BEGIN", "UPDATE orders SET n = 1 WHERE id = 2")
+    with pytest.raises(pymysql.OperationalError, match="1205"):
+        stock.session("SET innodb_lock_wait_timeout = 1", HOLD[1])
+    stock.run(one, "UPDATE customers SET n = 1")  # The heavier transaction survives.
+    stock.row_waiters(1, "UPDATE orders SET n = 2 WHERE id = 2", session=one)
+    with pytest.raises(pymysql.OperationalError, match="1213"):
+        stock.run(other, HOLD[1])
+    after = look(stock.server)
+    assert (after.deadlocks - before.deadlocks, after.lock_wait_timeouts - before.lock_wait_timeouts) == (1, 1)

@@ -1,0 +1,187 @@
+import os
+import time
+
+import pymysql
+import pytest
+
+from poolwatch.databases.engine import QueryError
+from poolwatch.databases.mysql.addresses import server_addresses
+from tests.databases.mysql.looking import account, exposition, look, missing, reader_for, roots, set_globally
+from tests.servers.processes import wait_until
+from tests.staging.mysql import staged
+
+
+def test_sessions_are_counted_by_user_and_state(stock):
+    stock.session()
+    stock.session("BEGIN", "SELECT * FROM orders")
+    stock.block("SELECT SLEEP(600)", "User sleep")
+    db = look(stock.server)
+    counts = {state: count for (user, state), count in db.session_counts.items() if user == "app"}
+    assert counts == {"idle": 1, "idle_in_transaction": 1, "active": 1}
+    assert (db.connections, db.connections_max) == (sum(db.session_counts.values()), 1300)
+    assert db.threads_running >= 2
+    assert db.thread_pool_threads is None
+
+
+def test_a_calm_server_reports_true_zeros(stock):
+    db = look(stock.server)
+    assert set(db.locks.waiters.values()) == set(db.locks.oldest_wait_seconds.values()) == {0}
+    assert len(db.locks.waiters) == len(db.locks.oldest_wait_seconds) == 6
+    assert db.oldest_transaction_seconds == db.oldest_ddl_seconds == db.slow_queries_running == 0
+
+
+def test_a_kept_connection_reports_at_the_limit_and_counts_refusals(stock):
+    with reader_for(stock.server) as reader:
+        before = reader.snapshot()
+        with set_globally(stock.server, "max_connections", 10):
+            with pytest.raises(pymysql.OperationalError, match="1040"):
+                [stock.session() for _ in range(12)]
+            db = reader.snapshot()
+            stock.execute("SET GLOBAL max_connections = 1300")
+    assert db.connections >= db.connections_max == 10
+    # MariaDB counts a refusal at the limit's last, reserved, place as an aborted login.
+    assert db.connections_refused + db.connections_aborted > before.connections_refused + before.connections_aborted
+
+
+def test_set_timestamp_inflates_neither_a_ddls_age_nor_its_wait(stock):
+    stock.session("BEGIN", "SELECT * FROM orders")
+    began = time.monotonic()
+    with reader_for(stock.server) as reader:
+        reader.snapshot()
+        for statement in ("ALTER TABLE orders ADD COLUMN c INT", "SELECT * FROM orders"):
+            stock.block(statement, session=stock.session("SET timestamp = UNIX_TIMESTAMP() - 86400"))
+        db = reader.snapshot()
+    assert max(db.oldest_ddl_seconds, db.locks.oldest_wait_seconds["metadata"]) <= time.monotonic() - began + 1
+
+
+def test_a_wait_that_begins_late_in_a_statement_is_not_given_the_statements_age(stock):
+    stock.session("SELECT GET_LOCK('a', 0)")
+    with reader_for(stock.server) as reader:
+        stock.block("SELECT SLEEP(2), GET_LOCK('a', 600)", "User sleep")
+        not_yet = time.monotonic()
+        while True:
+            asked = time.monotonic()
+            db = reader.snapshot()
+            if db.locks.waiters["user"]:
+                break
+            not_yet = asked
+            time.sleep(0.05)
+    assert db.locks.oldest_wait_seconds["user"] <= time.monotonic() - not_yet
+
+
+def test_slow_queries_are_counted_in_all_and_for_each_core_table(stock):
+    padding = ", ".join(f"n AS column_{number}" for number in range(200))
+    stock.block(f"SELECT SLEEP(600), {padding} FROM orders", "User sleep")
+    stock.block("SELECT SLEEP(600), 'FROM customers'", "User sleep")
+    stock.session("BEGIN", "SELECT * FROM customers")
+    core = ((stock.schema, "orders"), (stock.schema, "customers"))
+    before = look(stock.server).slow_queries
+    stock.session("SET long_query_time = 0", "SELECT SLEEP(0.01)")
+    db = wait_until(
+        lambda: (db := look(stock.server, slow_query_seconds=1, core_tables=core)).slow_queries_running == 2 and db
+    )
+    assert db.core_table_slow_queries_running == dict(zip(core, (1, 0), strict=True))
+    assert db.slow_queries > before
+
+
+def test_bytes_in_no_encoding_in_a_statement_break_nothing(stock):
+    stock.session("BEGIN", "SELECT * FROM orders")
+    ddl = stock.block(b"/* deploy */ ALTER TABLE orders ADD COLUMN c VARBINARY(9) DEFAULT _binary'\xff\xc3\x00'")
+    assert look(stock.server, detail=True).sessions[ddl].kind == look(stock.server).sessions[ddl].kind == "ddl"
+
+
+def test_users_that_differ_only_in_case_or_hold_odd_characters_get_a_series_each(stock):
+    users = ["Ann", "ann", 'é"\\\nx']
+    accounts = ", ".join(f"'{pymysql.converters.escape_string(user)}'" for user in users)
+    stock.execute(f"CREATE USER {accounts}", f"GRANT SELECT ON {stock.schema}.* TO {accounts}")
+    try:
+        for user in users:
+            stock.session(user=user, password="")
+        metrics = exposition(look(stock.server))
+    finally:
+        stock.execute(f"DROP USER {accounts}")
+    assert [metrics.value("db_sessions", user=user) for user in users] == [1, 1, 1]
+
+
+def test_an_account_with_no_grants_reports_what_it_can_and_its_fixes_work(sighted):
+    scene = sighted.pile_up(readers=2)
+    with account(sighted.server) as url:
+        db = look(sighted.server, url)
+        assert {"sessions", "metadata_locks", "row_locks", "transactions"} <= missing(db).keys()
+        assert db.connections >= 6
+        assert db.locks.waiters == {"row": 0}
+        assert db.session_counts is db.oldest_transaction_seconds is db.oldest_ddl_seconds is None
+        sighted.execute(
+            *{step for fix in missing(db).values() for step in fix.splitlines() if step.startswith("GRANT")}
+        )
+        assert roots(look(sighted.server, url)) == {(scene.holders[0], "metadata", "orders", 3)}
+
+
+def test_process_alone_still_counts_waiters(stock):
+    stock.pile_up(readers=2)
+    with account(stock.server, "PROCESS ON *.*") as url:
+        db = look(stock.server, url)
+    assert (db.locks.waiters["metadata"], db.locks.roots) == (3, ())
+    assert "metadata_locks" in missing(db)
+
+
+def test_a_collector_that_loses_its_grant_fails_alone(mysql):
+    with staged(mysql) as stage, account(mysql, "PROCESS ON *.*") as url:
+        tables = ["setup_consumers", "setup_instruments", "threads", "metadata_locks"]
+        mysql.execute(*(f"GRANT SELECT ON performance_schema.{table} TO limited" for table in tables))
+        stage.pile_up(readers=2)
+        with reader_for(mysql, url) as reader:
+            assert reader.snapshot().locks.roots
+            mysql.execute("REVOKE SELECT ON performance_schema.metadata_locks FROM limited")
+            db = reader.snapshot()
+            assert [run.name for run in db.collectors if not run.success] == ["metadata_locks"]
+            assert (db.locks.waiters["metadata"], db.locks.roots) == (3, ())
+
+
+def test_a_consumer_that_is_off_shows_as_a_missing_source(mysql):
+    switch = "UPDATE performance_schema.setup_consumers SET ENABLED = '{}' WHERE NAME = 'global_instrumentation'"
+    mysql.execute(switch.format("NO"))
+    try:
+        assert missing(look(mysql)).keys() == {"metadata_locks", "open_tables"}
+    finally:
+        mysql.execute(switch.format("YES"))
+
+
+def test_a_servers_unusual_defaults_do_not_change_the_result(sighted):
+    scene = sighted.pile_up(readers=2)
+    server = sighted.server
+    with (
+        set_globally(server, "sql_mode", "ANSI,NO_BACKSLASH_ESCAPES,TRADITIONAL"),
+        set_globally(server, "autocommit", 0),
+        set_globally(server, "group_concat_max_len", 4),
+        set_globally(server, "sql_select_limit", 1),
+    ):
+        assert roots(look(server)) == {(scene.holders[0], "metadata", "orders", 3)}
+
+
+def test_cancel_stops_a_statement_only_with_the_right_that_it_names(stock):
+    scene = stock.pile_up(readers=1)
+    with account(stock.server, "PROCESS ON *.*") as url:
+        with reader_for(stock.server, url) as reader:
+            right = reader.right_to_cancel()
+            assert not right.available
+            with pytest.raises(QueryError):
+                reader.cancel(scene.ddl)
+        stock.execute(right.fix)
+        with reader_for(stock.server, url) as reader:
+            assert reader.right_to_cancel().available
+            reader.cancel(scene.ddl)
+    with pytest.raises(pymysql.OperationalError, match="1317"):
+        stock.answer(scene.ddl)
+    assert stock.run(scene.ddl, "SELECT 1") == ((1,),)
+
+
+def test_a_socket_connection_also_knows_the_loopback_address(any_mysql):
+    url = any_mysql.monitor_url.replace(f"127.0.0.1:{any_mysql.port}", f"localhost?socket={any_mysql.socket}")
+    assert look(any_mysql, url).addresses == {os.path.realpath(any_mysql.socket), f"127.0.0.1:{any_mysql.port}"}
+
+
+@pytest.mark.parametrize("peer", ["127.0.0.1:13306", "127.0.0.1:3306", "/mounted/mysql.sock"])
+def test_a_server_behind_a_tunnel_or_in_a_container_is_given_no_local_address(peer):
+    variables = {"hostname": "elsewhere", "port": "3306", "socket": "/run/mysqld.sock", "skip_networking": "OFF"}
+    assert server_addresses(peer, variables) == {peer}
