@@ -38,7 +38,7 @@ with (
 ):
     process = psutil.Process(served.process.pid)
     seconds, text = timed(served.url + "/metrics")
-    assert count_up(text) == LIVE
+    assert count_up(text) == LIVE, served.log.read_text()
     report("/metrics, the first time: connecting, and finding out which hang", seconds, "s", at_most=10)
 
     cpu = cpu_seconds(process)

@@ -1,16 +1,16 @@
 """`poolwatch.serve`: the endpoint, inside an application."""
 
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from prometheus_client import REGISTRY, CollectorRegistry
 
-from poolwatch.api.registries import books_for
+from poolwatch.api.registries import application_for, books_for, stacks
 from poolwatch.config.address import DEFAULT_ADDRESS
 from poolwatch.config.targets import distinct, parse_db
 from poolwatch.databases.target import Target
 from poolwatch.databases.targets import Targets
-from poolwatch.instrument.stacks import read_stacks
 from poolwatch.web.server import Server
 from poolwatch.web.sources import Sources
 
@@ -38,4 +38,5 @@ def serve(
 
 
 def sources_for(targets: Targets, registry: CollectorRegistry) -> Sources:
-    return Sources(targets, registry.collect, books_for(registry).snapshot, read_stacks)
+    books_for(registry)  # So that the process's figures show even if nothing is watched.
+    return Sources(targets, registry.collect, partial(application_for, registry), stacks)

@@ -10,15 +10,13 @@ from contextlib import suppress
 from prometheus_client import CollectorRegistry
 
 from poolwatch.cli.options import add_database_arguments, add_web_arguments, targets_from
-from poolwatch.config.targets import MAX_TARGETS
+from poolwatch.cli.own_process import allow_enough_sockets, defer_rarely_used_imports
 from poolwatch.databases.targets import Targets
 from poolwatch.errors import PoolwatchError
 from poolwatch.serving import sources_for
 from poolwatch.web.server import Server
 
 log = logging.getLogger(__name__)
-
-_OPEN_FILES = 5 * MAX_TARGETS  # Each target's two connections and two scrapers, and room to spare.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +29,8 @@ def run(options: argparse.Namespace) -> int:
     stops = (signal.SIGINT, signal.SIGTERM)
     for number in stops if sys.platform == "win32" else (*stops, signal.SIGHUP):
         signal.signal(number, lambda received, _: signals.put(received))
-    _allow_enough_sockets()
+    allow_enough_sockets()
+    defer_rarely_used_imports()
 
     targets = Targets(targets_from(options))
     with Server(sources_for(targets, CollectorRegistry()), options.listen_address, options.web_config_file) as server:
@@ -57,14 +56,3 @@ def _next(signals: queue.SimpleQueue[int]) -> int:
         # A signal that lands on another thread does not wake this one, which alone runs handlers.
         with suppress(queue.Empty):
             return signals.get(timeout=1)
-
-
-def _allow_enough_sockets() -> None:
-    """The usual soft limit of 1,024 open files is too few for a large fleet."""
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
-        if 0 <= soft < wanted:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 MAX_TIMEOUT_SECONDS = 60.0
 _ANSWER_SECONDS = 0.5  # Of a scrape's timeout, this much is kept for rendering and the network.
-_ANSWER_SECONDS_PER_TARGET = 0.005
+_ANSWER_SECONDS_PER_TARGET = 0.01
 # Up to this, rendering takes a few milliseconds, and handing it to a thread would be a good part of the cost.
 _SMALL_SAMPLES, _SMALL_TARGETS = 1000, 2
 
