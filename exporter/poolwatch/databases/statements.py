@@ -90,7 +90,7 @@ def session_running(
     kind = kind_of(statement) if state in ("active", "waiting") else "other"
     tables = tables_in(statement, schema) if kind in ("ddl", "lock") else []
     shown = statement if len(statement) <= MAX_SHOWN_LENGTH else statement[:MAX_SHOWN_LENGTH] + CUT
-    return Session(id, user, state, seconds, shown, kind, system, tables[0] if tables else ("", ""))
+    return Session(id, user, state, seconds, shown, kind, system, tables[0] if tables else ("", ""), schema)
 
 
 def oldest_ddl_seconds(sessions: Iterable[Session]) -> float:

@@ -43,6 +43,7 @@ class Session:
     kind: StatementKind = "other"
     system: bool = False  # The server's own, or replication's.
     table: tuple[str, str] = ("", "")  # The schema and table that a DDL statement names first.
+    schema: str = ""  # The default for names in its statement.
     cancel_aborts: CancelScope = "statement"
 
     @property

@@ -21,11 +21,10 @@ def numbers(joined: str | bytes | None) -> list[int]:
 
 
 def grouping_query(keys: Sequence[str], figures: Sequence[str], source: str) -> str:
-    """Packs every row into one value, for `read_groups`. The server's own GROUP BY sorts, at four times the cost."""
+    """Packs every row into one value, for `read_groups`. The server's own GROUP BY would sort them, at far more cost."""
     # The bytes FE and FF occur in no UTF-8 text.
-    key = ", 0xFE, ".join(keys)
-    figure = ", ',', ".join(figures)
-    return f"SELECT COUNT(*), GROUP_CONCAT(CONCAT_WS(CAST('' AS BINARY), {key}, 0xFF, {figure}, 0xFF) SEPARATOR '') FROM {source}"
+    row = ", ".join([", 0xFE, ".join(keys), "0xFF", ", ',', ".join(figures), "0xFF"])
+    return f"SELECT COUNT(*), GROUP_CONCAT(CONCAT_WS(CAST('' AS BINARY), {row}) SEPARATOR '') FROM {source}"
 
 
 def read_groups(connection: Connection, query: str) -> Iterator[tuple[list[str], list[int]]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import repeat
 from math import inf
 
 from poolwatch.databases.mysql.census import KINDS, Census
@@ -39,7 +40,7 @@ class WaitClock:
         aged = []
         for wait in waits:
             if wait.kind != "row":  # InnoDB times its own waits.
-                bounds = [earlier.get(session, self._looked_at) for session in wait.sessions]
+                bounds = list(map(earlier.get, wait.sessions, repeat(self._looked_at)))
                 self._began_after.update(zip(wait.sessions, bounds, strict=True))
                 statement_age = max(map(census.seconds_of.__getitem__, wait.sessions))
                 wait = replace(wait, oldest_seconds=max(min(statement_age, now - min(bounds)), 0.0))
