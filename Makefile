@@ -37,6 +37,7 @@ benchmarks: .venv/dev
 
 dashboards: .venv/dev
 	$(BIN)/python -m dashboards
+	$(BIN)/python -m deploy
 
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \

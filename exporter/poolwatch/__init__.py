@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from poolwatch.api.bounded_executor import BoundedExecutor
     from poolwatch.api.meters import ConnectionPoolMeter, ExecutorMeter
     from poolwatch.api.operations import operation
+    from poolwatch.api.sharing import merge_workers
     from poolwatch.api.watching import watch
     from poolwatch.errors import ConfigError, PoolwatchError, QueueFullError, UnsupportedPoolError
     from poolwatch.serving import serve
@@ -19,6 +20,7 @@ __all__ = [
     "PoolwatchError",
     "QueueFullError",
     "UnsupportedPoolError",
+    "merge_workers",
     "operation",
     "serve",
     "watch",
@@ -33,6 +35,7 @@ _MODULES = {
     "PoolwatchError": "errors",
     "QueueFullError": "errors",
     "UnsupportedPoolError": "errors",
+    "merge_workers": "api.sharing",
     "operation": "api.operations",
     "serve": "serving",
     "watch": "api.watching",

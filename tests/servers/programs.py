@@ -21,6 +21,7 @@ CONDA = {
     "python-newest": ["python 3.15.* *_cp315"],
     "python-free-threaded": ["python-freethreading 3.14.*"],
     "docker-compose": ["docker-compose"],
+    "kubectl": ["kubernetes-client"],
 }
 # Their dependencies come too, where this machine lacks them.
 DEBIAN = {

@@ -80,7 +80,7 @@ class Books:
                 self._retired[type(totals), label] = merge([earlier, totals]) if earlier else totals
         self._sweep_at = 2 * len(self._ledgers) + 16
 
-    def snapshot(self) -> ApplicationSnapshot:
+    def snapshot(self, *, with_process: bool = True) -> ApplicationSnapshot:
         with self._reading:
             self._retire_finished()
             ledgers = self._ledgers.copy()
@@ -97,7 +97,7 @@ class Books:
             connection_pools=merged(ConnectionPoolSnapshot),
             operations=merged(OperationSnapshot),
             event_loops=merged(EventLoopSnapshot),
-            processes=(read_process(),),
+            processes=(read_process(),) if with_process else (),
         )
 
 

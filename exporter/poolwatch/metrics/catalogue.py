@@ -9,13 +9,14 @@ from prometheus_client.metrics_core import Metric as Family
 from poolwatch.metrics.connection_pools import CONNECTION_POOLS
 from poolwatch.metrics.databases import DATABASES
 from poolwatch.metrics.executors import EVENT_LOOPS, EXECUTORS
+from poolwatch.metrics.guard import GUARD
 from poolwatch.metrics.metric import Subject
 from poolwatch.metrics.operations import OPERATIONS
 from poolwatch.metrics.processes import PROCESSES
 from poolwatch.model.application import ApplicationSnapshot
 from poolwatch.model.database import DatabaseSnapshot
 
-SUBJECTS: tuple[Subject[Any], ...] = (OPERATIONS, EXECUTORS, EVENT_LOOPS, CONNECTION_POOLS, DATABASES, PROCESSES)
+SUBJECTS: tuple[Subject[Any], ...] = (OPERATIONS, EXECUTORS, EVENT_LOOPS, CONNECTION_POOLS, DATABASES, GUARD, PROCESSES)
 
 
 def application_families(application: ApplicationSnapshot, now: float | None = None) -> list[Family]:

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
+from math import inf
 from typing import Any, Generic, Literal, TypeVar
 
 from prometheus_client.metrics_core import Metric as Family
@@ -15,7 +17,12 @@ S = TypeVar("S")
 # None is "cannot see", and gives no series. A mapping is keyed by the value, or values, of the metric's own labels.
 Reading = float | Histogram | Mapping[Any, float] | None
 
-_UPPER_BOUNDS = (*map(floatToGoString, EDGES), "+Inf")
+_UPPER_BOUNDS = [{"le": floatToGoString(edge)} for edge in (*EDGES, inf)]
+# Floats that are summed in a new order can differ in the last place, and Prometheus takes any dip for a reset.
+_DIGITS = 6
+# Makes a Sample in half the time of its own constructor.
+_sample = partial(tuple.__new__, Sample)
+_UNUSED_FIELDS = Sample("", {}, 0)[3:]
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,21 +64,23 @@ class Subject(Generic[S]):
 
 
 def _samples(name: str, metric: Metric[S], snapshots: list[tuple[dict[str, str], S]], now: float) -> list[Sample]:
-    samples = []
+    samples: list[Sample] = []
     for labels, snapshot in snapshots:
         reading = metric.read(snapshot)
         if metric.kind == "age":
             reading = max(now - reading, 0.0) if isinstance(reading, float | int) else 0.0
-        if isinstance(reading, float | int):
-            samples.append(Sample(name, labels, reading))
+        if isinstance(reading, int):
+            samples.append(_sample((name, labels, reading, *_UNUSED_FIELDS)))
+        elif isinstance(reading, float):
+            samples.append(_sample((name, labels, round(reading, _DIGITS), *_UNUSED_FIELDS)))
         elif isinstance(reading, Histogram):
-            bucket = f"{name}_bucket"
-            for bound, count in zip(_UPPER_BOUNDS, accumulate(reading.counts), strict=True):
-                samples.append(Sample(bucket, {**labels, "le": bound}, count))
-            samples.append(Sample(f"{name}_count", labels, reading.count))
-            samples.append(Sample(f"{name}_sum", labels, reading.seconds))
+            bucket, counts = f"{name}_bucket", list(accumulate(reading.counts))
+            for bound, count in zip(_UPPER_BOUNDS, counts, strict=True):
+                samples.append(_sample((bucket, labels | bound, count) + _UNUSED_FIELDS))  # noqa: RUF005
+            samples.append(Sample(f"{name}_count", labels, counts[-1]))
+            samples.append(Sample(f"{name}_sum", labels, round(reading.seconds, _DIGITS)))
         elif reading is not None:
             for key, value in reading.items():
-                own = zip(metric.labels, key if isinstance(key, tuple) else (key,), strict=True)
-                samples.append(Sample(name, {**labels, **dict(own)}, value))
+                own = dict(zip(metric.labels, key, strict=True)) if isinstance(key, tuple) else {metric.labels[0]: key}
+                samples.append(Sample(name, labels | own, round(value, _DIGITS)))
     return samples

@@ -25,5 +25,11 @@ PROCESSES: Subject[ProcessSnapshot] = Subject(
         Metric(
             "staleness_seconds", "age", "Age of the stalest live process's figures.", lambda process: process.read_at
         ),
+        Metric(
+            "unshared",
+            "gauge",
+            "1 when these figures are one pre-fork process's, not the whole server's.",
+            lambda process: process.unshared,
+        ),
     ),
 )

@@ -126,6 +126,7 @@ class ProcessSnapshot(Named):
     threads: Count = 0
     open_files: Count = 0
     read_at: Since = None
+    unshared: AnyMember = False
 
 
 @dataclass(frozen=True, slots=True)

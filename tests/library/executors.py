@@ -1,0 +1,115 @@
+"""Every kind of executor, made real with two workers and driven through `submit(function, *args) -> Future`."""
+
+import asyncio
+import multiprocessing
+import os
+import queue
+import threading
+import time
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
+
+import anyio.to_thread
+import uvloop
+
+import poolwatch
+
+WORKERS = 2
+
+
+def wait_for_file(path):
+    """A gate that works across processes too."""
+    deadline = time.monotonic() + 60
+    while not os.path.exists(path) and time.monotonic() < deadline:
+        time.sleep(0.005)
+    return "done"
+
+
+def raise_error(error):
+    raise error
+
+
+@contextmanager
+def loop_in_thread(new_loop=asyncio.new_event_loop):
+    """Yields a function that runs a coroutine on the loop and gives a concurrent future."""
+    loop = new_loop()
+    thread = threading.Thread(target=loop.run_forever, daemon=True)
+    thread.start()
+    try:
+        yield lambda coroutine: asyncio.run_coroutine_threadsafe(coroutine, loop)
+    finally:
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()
+
+
+@contextmanager
+def thread_pool(watcher):
+    with watcher.watch(ThreadPoolExecutor(WORKERS)) as pool:
+        yield pool.submit
+
+
+@contextmanager
+def bounded(watcher):
+    with poolwatch.BoundedExecutor(WORKERS, name="main", max_queue=100, registry=watcher.registry) as pool:
+        yield pool.submit
+
+
+@contextmanager
+def process_pool(watcher):
+    with watcher.watch(ProcessPoolExecutor(WORKERS, multiprocessing.get_context("spawn"))) as pool:
+        yield pool.submit
+
+
+@contextmanager
+def asyncio_loop(watcher, new_loop=asyncio.new_event_loop):
+    async def set_up():
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(WORKERS))
+        watcher.watch(asyncio.get_running_loop())
+
+    with loop_in_thread(new_loop) as run:
+        run(set_up()).result()
+        yield lambda *call: run(asyncio.to_thread(*call))
+
+
+def uvloop_loop(watcher):
+    return asyncio_loop(watcher, uvloop.new_event_loop)
+
+
+@contextmanager
+def anyio_limiter(watcher):
+    async def set_up():
+        watcher.watch(anyio.to_thread.current_default_thread_limiter()).total_tokens = WORKERS
+
+    with loop_in_thread() as run:
+        run(set_up()).result()
+        yield lambda *call: run(anyio.to_thread.run_sync(*call))
+
+
+@contextmanager
+def own_pool(watcher):
+    meter = poolwatch.ExecutorMeter("main", max_workers=WORKERS, registry=watcher.registry)
+    tasks = queue.SimpleQueue()
+
+    def work():
+        for task, future in iter(tasks.get, None):
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(task())
+                except Exception as error:
+                    future.set_exception(error)
+
+    def submit(*call):
+        task, future = meter.task(*call), Future()
+        future.add_done_callback(lambda _: task.cancel())
+        tasks.put((task, future))
+        return future
+
+    for _ in range(WORKERS):
+        threading.Thread(target=work, daemon=True).start()
+    yield submit
+    for _ in range(WORKERS):
+        tasks.put(None)
+
+
+EXECUTORS = (thread_pool, bounded, process_pool, asyncio_loop, uvloop_loop, anyio_limiter, own_pool)

@@ -1,0 +1,91 @@
+"""What every connection-pool adapter must do, against the real library and a real server."""
+
+import inspect
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+
+import pytest
+
+from tests.library import connection_pools
+from tests.library.connection_pools import POOLS, own_pool, web_server
+from tests.library.executors import loop_in_thread
+from tests.servers.processes import wait_until
+
+RISING = ("oldest_waiter_seconds", "oldest_checkout_seconds", "busy_seconds_total", "saturated_seconds_total")
+
+
+@pytest.fixture(scope="module")
+def web():
+    with web_server() as url:
+        yield url
+
+
+@pytest.fixture
+def start():
+    """Begins a plain or async call, and gives its future."""
+    with loop_in_thread() as run:
+        threads = ThreadPoolExecutor(8)
+        yield lambda call, *args: run(call(*args)) if inspect.iscoroutinefunction(call) else threads.submit(call, *args)
+        threads.shutdown(wait=False)
+
+
+@pytest.fixture(params=[*POOLS, own_pool])
+def pool(request, watcher, start):
+    if request.param is own_pool:
+        return own_pool(watcher.registry)
+    return start(request.param, watcher.watch, request.getfixturevalue).result()
+
+
+def test_exhaustion_shows_while_it_lasts_and_clears_after(pool, watcher, start):
+    held = [start(pool.acquire).result() for _ in range(2)]
+    watcher.expect("connection_pool", in_use=2, idle=0, max=2, utilization_ratio=1, waiters=0, acquire_seconds_count=2)
+
+    assert start(pool.time_out).exception()
+    watcher.expect("connection_pool", acquire_timeouts_total=1, waiters=0, acquire_seconds_count=3)
+
+    waiting = {start(pool.acquire) for _ in range(3)}
+    watcher.expect("connection_pool", waiters=3, in_use=2)
+    before = watcher.values("connection_pool", *RISING)
+    wait_until(
+        lambda: all(now > before[name] + 0.2 for name, now in watcher.values("connection_pool", *RISING).items())
+    )
+
+    while waiting:
+        assert watcher.value("connection_pool_oldest_waiter_seconds") > 0.2, "losing a race does not restart a wait"
+        start(pool.release, held.pop()).result()
+        served, waiting = wait(waiting, 30, FIRST_COMPLETED)
+        held += [future.result() for future in served]
+        watcher.expect("connection_pool", waiters=len(waiting), in_use=2)
+    for connection in held:
+        start(pool.release, connection).result()
+    watcher.expect(
+        "connection_pool",
+        in_use=0,
+        utilization_ratio=0,
+        oldest_waiter_seconds=0,
+        oldest_checkout_seconds=0,
+        acquire_seconds_count=6,
+        hold_seconds_count=5,
+        acquire_timeouts_total=1,
+    )
+    stock = watcher.values("connection_pool", "connections_opened_total", "connections_closed_total", "idle")
+    assert stock["connections_opened_total"] - stock["connections_closed_total"] == stock["idle"] > 0
+
+    start(pool.close).result()
+    watcher.expect("connection_pool", connections_closed_total=stock["connections_opened_total"])
+
+
+def test_a_held_connection_names_its_call_site_and_server_session(pool, watcher, start):
+    connection = start(pool.acquire).result()
+    (checkout,) = wait_until(lambda: watcher.snapshot().connection_pools[0].checkouts)
+
+    path, _, line = checkout.site.rpartition(":")
+    assert path == connection_pools.__file__
+    source = inspect.getsourcelines(connection_pools)[0][int(line) - 1]
+    assert any(call in source for call in (".connect", ".acquire(", ".getconn(", ".get(", ".send("))
+    if pool.session_id:
+        assert checkout.session.id == start(pool.session_id, connection).result()
+        assert checkout.session.address.startswith("127.0.0.1:")
+    else:
+        assert checkout.session is None
+    start(pool.release, connection).result()
+    start(pool.close).result()
