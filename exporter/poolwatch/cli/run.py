@@ -1,0 +1,92 @@
+"""`poolwatch run`: an unmodified program, with all its pools watched.
+
+The program waits for whatever is imported before it starts, so the endpoint's needs are imported in its own process.
+"""
+
+import argparse
+import logging
+import os
+import signal
+import socket
+import sys
+import time
+from functools import partial
+
+from poolwatch.cli.options import add_database_arguments, add_web_arguments, targets_from
+from poolwatch.config.address import parse_address
+from poolwatch.databases.target import Target
+from poolwatch.errors import ConfigError
+from poolwatch.web.sockets import listen
+
+log = logging.getLogger(__name__)
+
+_PORT_WAIT_SECONDS = 0.5
+_TIDY_SECONDS = 1.0
+_JOIN_SECONDS = 30.0
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [FLAGS] -- COMMAND [ARGUMENT ...]"
+    add_database_arguments(parser)
+    add_web_arguments(parser)
+    parser.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="the program, and its arguments")
+
+
+def run(options: argparse.Namespace) -> int:
+    command = options.command[1:] if options.command[:1] == ["--"] else options.command
+    if not command or not command[0]:
+        raise ConfigError("name the program to run, as in: poolwatch run -- gunicorn shop:app")
+    if sys.platform == "win32":
+        raise ConfigError("`run` needs Linux or macOS; elsewhere, use poolwatch.watch and poolwatch.serve")
+    from poolwatch.launch.launcher import launch
+
+    # Every mistake is refused now, while the program has yet to start.
+    targets = targets_from(options)
+    if options.web_config_file:
+        from poolwatch.config.web_file import read_web_settings
+
+        read_web_settings(options.web_config_file)
+    listener = _listen(options.listen_address)
+    return launch(command, listener.fileno(), partial(_serve, options, targets, listener))
+
+
+def _listen(address: str) -> socket.socket:
+    """The endpoint of a run that has just ended may hold the port for a moment more."""
+    parse_address(address)
+    deadline = time.monotonic() + _PORT_WAIT_SECONDS
+    while True:
+        try:
+            with listen(address) as listener:
+                return listener.dup()  # The original would be closed in a forked child.
+        except ConfigError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(_PORT_WAIT_SECONDS / 20)
+
+
+def _serve(options: argparse.Namespace, configured: list[Target], listener: socket.socket, state: str) -> None:
+    from poolwatch.cli.serve import reload_targets
+    from poolwatch.databases.targets import Targets
+    from poolwatch.metrics.catalogue import application_families
+    from poolwatch.prefork import directory
+    from poolwatch.prefork.store import Store
+    from poolwatch.web.server import Server
+    from poolwatch.web.sources import Sources
+
+    store, targets = Store(state), Targets(configured)
+    sources = Sources(targets, lambda: application_families(store.application()), store.application, store.stacks)
+    signal.signal(signal.SIGHUP, lambda *_: reload_targets(targets, options))
+    with listener, Server(sources, listener, options.web_config_file) as server:
+        # Standard error is the program's, so nothing is said that its user already knows.
+        level = logging.DEBUG if parse_address(options.listen_address)[1] else logging.INFO
+        log.log(level, "poolwatch is listening on %s, as process %d", server.url, os.getpid())
+        directory.remove_abandoned(beside=state)
+        expected_by = time.monotonic() + _JOIN_SECONDS
+        while True:
+            if expected_by and os.listdir(state):
+                expected_by = 0.0
+            elif expected_by and time.monotonic() > expected_by:
+                expected_by = 0.0
+                log.warning("poolwatch sees no Python process: does the command use -E, -I or -S, or set PYTHONPATH?")
+            store.tidy()
+            time.sleep(_TIDY_SECONDS)

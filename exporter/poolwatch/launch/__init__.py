@@ -1,0 +1,1 @@
+"""`poolwatch run`: starts the endpoint, becomes the program, and watches its pools from inside."""

@@ -1,0 +1,46 @@
+"""Whether this process is part of a pre-fork server, and which process heads it."""
+
+import os
+import re
+import sys
+
+import psutil
+
+from poolwatch.prefork.lineage import multiprocessing_parent
+
+
+def _command(process: psutil.Process) -> str:
+    try:
+        # Workers' commands differ in the descriptors that they name.
+        return re.sub(r"\d+", "", " ".join(process.cmdline()))
+    except psutil.Error:
+        return ""
+
+
+def _under_gunicorn() -> bool:
+    return "gunicorn.arbiter" in sys.modules and os.environ.get("SERVER_SOFTWARE", "").startswith("gunicorn")
+
+
+def master() -> psutil.Process | None:
+    """The process that started this one as its worker."""
+    me = psutil.Process()
+    parent = me.parent()
+    if parent is None:
+        return None
+    mine = _command(me)
+    # With setproctitle installed, gunicorn renames its processes.
+    is_worker = multiprocessing_parent() or mine.startswith("gunicorn: worker") or mine == _command(parent)
+    return parent if is_worker else None
+
+
+def is_one_of_several() -> bool:
+    """True in a worker that has siblings, and in gunicorn's master, which serves no requests itself."""
+    if (parent := master()) is None:
+        return _under_gunicorn()
+    mine = _command(psutil.Process())
+    return sum(_command(child) == mine for child in parent.children()) > 1
+
+
+def birth(process: psutil.Process) -> str:
+    """Tells apart processes that had the same id, whatever the wall clock has done since."""
+    return f"{process.create_time() - psutil.boot_time():.2f}"
