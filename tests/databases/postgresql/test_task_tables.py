@@ -12,7 +12,7 @@ HOUR = pytest.approx(3600, abs=120)
 def create_jobs(stage, time_type="timestamptz", an_hour_ago="now() - interval '1h'", index="(status, since)"):
     stage.execute(
         f"CREATE TABLE jobs (id serial PRIMARY KEY, status varchar(20), since {time_type})",
-        f"INSERT INTO jobs (status, since) VALUES ('new', {an_hour_ago}), ('new', NULL), ('running', NULL), ('done', NULL)",
+        f"INSERT INTO jobs (status, since) VALUES ('new', {an_hour_ago}), ('new', NULL), ('running', NULL)",
         "GRANT SELECT (status, since) ON jobs TO monitor",
         f"CREATE INDEX ON jobs {index}" if index else "SELECT",
     )

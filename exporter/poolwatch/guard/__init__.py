@@ -1,0 +1,1 @@
+"""The opt-in watchdog: `policy` and `cases` decide, and `watchdog` looks and acts."""

@@ -1,0 +1,151 @@
+"""Guard's loop for one target, on one connection of its own."""
+
+import logging
+import threading
+from collections import Counter, deque
+from dataclasses import replace
+from time import monotonic
+
+from poolwatch.databases.engine import QueryError, Reader, UnreachableError, open_reader
+from poolwatch.databases.target import Target
+from poolwatch.guard.cases import Case, Look, follow, verdict
+from poolwatch.guard.policy import Policy
+from poolwatch.model.guard import GuardSnapshot, Outcome, Reason
+
+log = logging.getLogger(__name__)
+
+_INTERVAL_SECONDS = 1.0
+_SETTLE_SECONDS = 0.3  # After a cancel, those that it freed get time to leave before anyone else is judged.
+_RECONNECT_SECONDS = 3.0
+_RENEW_SECONDS = 60.0  # MySQL applies a new global grant only to a new session.
+_WORDS: dict[Outcome, str] = {
+    "cancelled": "cancelled",
+    "reported": "with --kill, would cancel",
+    "spared": "will not cancel",
+    "rate_limited": "has reached its rate limit, and has not yet cancelled",
+    "failed": "could not cancel",
+}
+
+
+class Watchdog:
+    """`snapshot` is for any thread, and the rest for one."""
+
+    def __init__(self, target: Target, policy: Policy) -> None:
+        self._target = replace(target, task_tables=())
+        self._policy = policy
+        self._reader: Reader | None = None
+        self._connected_at = 0.0
+        self._cases: dict[int, Case] = {}
+        self._attempts: deque[float] = deque(maxlen=policy.cancels_per_minute)
+        self._actions: Counter[tuple[Reason, Outcome]] = Counter()
+        self._trouble: str | None = None  # Empty while it watches, and None before its first look.
+        self._can_cancel: bool | None = None
+        self._grant = ""
+
+    def snapshot(self) -> GuardSnapshot:
+        return GuardSnapshot(self._target.name, self._trouble == "", self._can_cancel, dict(self._actions))
+
+    def run(self, stop: threading.Event) -> None:
+        while not stop.wait(self.patrol()):
+            pass
+        self.close()
+
+    def patrol(self) -> float:
+        """Look once, and cancel at most one statement. Returns how long to wait. It never raises."""
+        try:
+            return self._patrol(self._reader or self._connect())
+        except Exception as error:
+            self.close()
+            self._cases = {}  # A restarted server gives the same ids to other sessions.
+            if isinstance(error, UnreachableError):
+                self._note(f"the server is down ({error.reason})", str(error))
+            else:
+                log.debug("%s: unexpected failure", self._target.name, exc_info=True)
+                self._note(f"poolwatch failed with {type(error).__name__}", "--log.level=debug gives the traceback")
+            return _RECONNECT_SECONDS
+
+    def close(self) -> None:
+        reader, self._reader = self._reader, None
+        if reader:
+            reader.close()
+
+    def _connect(self) -> Reader:
+        self._reader, self._connected_at = open_reader(self._target), monotonic()
+        if self._policy.kill:
+            self._check_grant(self._reader)
+        return self._reader
+
+    def _check_grant(self, reader: Reader) -> None:
+        try:
+            right = reader.right_to_cancel()
+        except QueryError as error:
+            log.warning("%s: guard cannot tell whether this account may cancel: %r", self._target.name, str(error))
+            return
+        if not right.available and self._can_cancel is not False:
+            log.error("%s: this account may not cancel others' statements. Fix: %r", self._target.name, right.fix)
+        self._can_cancel, self._grant = right.available, "" if right.available else right.fix
+
+    def _patrol(self, reader: Reader) -> float:
+        look = self._look(reader)
+        for session in list(self._cases):
+            due = self._due(session, look)
+            if due == "cancel":
+                look = self._look(reader)  # Only a statement that is the same, and guilty still, is due again.
+                if self._due(session, look) == "cancel":
+                    self._cancel(reader, session)
+                    return _SETTLE_SECONDS
+        lacks_grant = self._trouble or self._can_cancel is False
+        if lacks_grant and not self._cases and monotonic() - self._connected_at > _RENEW_SECONDS:
+            self.close()
+        return _INTERVAL_SECONDS
+
+    def _look(self, reader: Reader) -> Look:
+        began = monotonic()
+        look = Look(reader.snapshot(detail=True), began, monotonic())
+        self._cases = follow(self._cases, look, self._policy)
+        blind = look.db.session_counts is None
+        self._note("it cannot see other accounts' sessions" if blind else "", "`poolwatch check` gives the fix")
+        return look
+
+    def _due(self, session: int, look: Look) -> str | None:
+        """It records at once any outcome that needs no action."""
+        due = verdict(self._cases[session], look, self._policy, self._attempts) if session in self._cases else None
+        if due and due != "cancel" and due not in self._cases[session].told:
+            self._record(session, due, self._cases[session].offence.spared_because)
+        return due
+
+    def _cancel(self, reader: Reader, session: int) -> None:
+        self._attempts.append(monotonic())
+        self._cases[session] = replace(self._cases[session], tried_at=monotonic())
+        try:
+            reader.cancel(session)
+        except QueryError as error:
+            self._record(session, "failed", f"{error}. Fix: {self._grant}" if self._grant else str(error))
+        except UnreachableError as error:
+            self._record(session, "failed", f"the connection was lost, perhaps after the cancel arrived: {error}")
+            raise
+        else:
+            self._record(session, "cancelled")
+
+    def _record(self, session_id: int, outcome: Outcome, why: str = "") -> None:
+        case = self._cases[session_id]
+        self._cases[session_id] = replace(case, told=case.told | {outcome})
+        offence, session = case.offence, case.offence.session
+        if offence.reason == "blocking_ddl":
+            charge = f"has held up {offence.held_up} sessions for {case.seen_at - case.since:.0f} s"
+        else:
+            charge = f"has run for {session.seconds:.0f} s"
+        # Whatever comes from the server goes through repr, so that it cannot forge a line or drive a terminal.
+        log.log(
+            logging.ERROR if outcome == "failed" else logging.WARNING,
+            f"%s: guard {_WORDS[outcome]} session %d of %r, whose statement {charge}: %r%s",
+            *(self._target.name, session.id, session.user, session.statement, f"; {why!r}" if why else ""),
+        )
+        self._actions[offence.reason, outcome] += 1
+
+    def _note(self, trouble: str, detail: str) -> None:
+        if trouble and trouble != self._trouble:
+            log.warning("%s: guard is not watching, as %s: %r", self._target.name, trouble, detail)
+        elif not trouble and self._trouble != "":
+            log.info("%s: guard is watching", self._target.name)
+        self._trouble = trouble
