@@ -8,6 +8,8 @@ route:
   group_interval: 1m
   repeat_interval: 4h
   routes:
+    - matchers: [alertname="LockPileUpRecent"]
+      receiver: nobody
     - matchers: [severity="critical"]
       receiver: page
       group_wait: 2s
@@ -16,6 +18,7 @@ route:
       repeat_interval: 24h
 
 receivers:
+  - name: nobody
   - name: page
     webhook_configs:
       - url: http://127.0.0.1:5001/page
@@ -30,9 +33,9 @@ inhibit_rules:
     target_matchers: [severity="warning"]
     equal: [alertname, cluster, namespace, job, instance, pool]
 
-  # A lock pile-up mutes its symptoms in the applications that carry the same "database" label.
+  # A lock pile-up mutes its symptoms, until they have faded, in the applications with the same "database" label.
   # ExecutorDeadlocked and RetryLoop stay: they outlast the lock.
-  - source_matchers: &lock ['alertname=~"(Metadata|Server|Row)LockPileUp"', database!=""]
+  - source_matchers: &lock ['alertname=~"(Metadata|Server|Row)LockPileUp|LockPileUpRecent"', database!=""]
     target_matchers: ['alertname=~"Connection(PoolSaturated|AcquireSlow|AcquireTimeouts|Leak)"']
     equal: [cluster, database]
   - source_matchers: *lock
@@ -43,7 +46,7 @@ inhibit_rules:
     equal: [cluster, database]
 
   # It also mutes what it does to its own server.
-  - source_matchers: ['alertname=~"(Metadata|Server|Row)LockPileUp"', target!=""]
+  - source_matchers: ['alertname=~"(Metadata|Server|Row)LockPileUp|LockPileUpRecent"', target!=""]
     target_matchers:
       - alertname=~"Database(NearMaxConnections|IdleTransaction|LongDDL|SlowQueries)|CoreTableSlowQueries"
     equal: [cluster, namespace, job, instance, target]

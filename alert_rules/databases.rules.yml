@@ -140,3 +140,14 @@ groups:
           runbook_url: >-
             {{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
             #guardacted
+
+      - alert: GuardPowerless
+        expr: poolwatch_guard_watching == 0 or poolwatch_guard_can_cancel == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Guard at {{ $labels.instance }} cannot see or cannot cancel statements on {{ $labels.target }}.
+          description: It would not stop a runaway DDL. Its log says what it lacks.
+          runbook_url: >-
+            {{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+            #guardpowerless

@@ -63,6 +63,18 @@ groups:
             {{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
             #poolwatchstale
 
+      # Each scrape reaches another process, so the series of any one pid comes and goes.
+      - alert: PoolwatchUnshared
+        expr: max without (pid) (last_over_time(poolwatch_process_unshared[5m])) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Each scrape of {{ $labels.job }} ({{ $labels.instance }}) shows only one of its worker processes.
+          description: A jammed worker can go unseen. Use `poolwatch run`, or call poolwatch.merge_workers().
+          runbook_url: >-
+            {{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+            #poolwatchunshared
+
       # Some servers never offer a source, so this must not page.
       - alert: PoolwatchBlind
         expr: poolwatch_db_source_available == 0

@@ -14,15 +14,8 @@ class Judge:
         self.drill, self.ground, self.stage = drill, ground, ground.stages[drill.name]
         self.fired = {}  # By labels: seconds from the onset until Alertmanager had it.
         self.remedy = self.remedied_at = self.cleared_after = None
-        self.usual_mean = drill.spared and self._mean("%s")
         self.onset = time.monotonic()
         self.stage.begin()
-
-    def _mean(self, of):
-        """The mean latency of the site's requests. `of` is PromQL, with %s in place of a counter."""
-        counter = f'poolwatch_operation_duration_seconds_%s{{drill="{self.drill.name}", operation!="export"}}'
-        expression = " / ".join(f"sum({of % (counter % part)})" for part in ("sum", "count"))
-        return float(self.ground.prometheus.query(expression)[0]["value"][1])
 
     def deliveries(self, name=None):
         return [
@@ -82,13 +75,21 @@ class Judge:
         for name in drill.muted:
             if any(one.at < (self.remedied_at or one.at + 1) for one in self.deliveries(name)):
                 faults.append(f"{name} was not muted by its cause")
+        if self.remedy and drill.tied:
+            paged = {one.labels["alertname"] for one in self.deliveries() if one.receiver == "page"}
+            faults += [f"{name} paged, though it is only a symptom" for name in paged - {CAUSE}]
         faults += [f"broken text: {one.annotations}" for one in self.deliveries() if _is_broken(one.annotations)]
         if drill.spared and self.mean_growth() > MOST_MEAN_GROWTH:
-            faults.append(f"the mean grew {self.mean_growth():.2f} times, so it hid nothing")
+            faults.append(f"the mean is {self.mean_growth():.2f} times the usual, so it hid nothing")
         return faults
 
     def mean_growth(self):
-        return self._mean("rate(%s[2m])") / self.usual_mean
+        """The mean of the site's requests, over that of the spared ones at the same time and under the same load."""
+        return self._mean('operation!="export"') / self._mean(f'operation="{self.drill.spared}"')
+
+    def _mean(self, which):
+        total = f'sum(rate(poolwatch_operation_duration_seconds_%s{{drill="{self.drill.name}", {which}}}[2m]))'
+        return float(self.ground.prometheus.query(f"{total % 'sum'} / {total % 'count'}")[0]["value"][1])
 
 
 def _is_broken(annotations):

@@ -17,6 +17,7 @@ class Drill:
     server: str | None = None
     note: str = ""
     tied: bool = True  # The application and its database share a `database` label.
+    guarded: bool = False  # A guard that only reports runs beside it.
     spared: str | None = None  # An operation that no alert may name, and whose traffic keeps the mean down.
 
     @property
@@ -25,36 +26,39 @@ class Drill:
 
 
 _POOL = ("ConnectionPoolSaturated", "ConnectionAcquireSlow", "ConnectionAcquireTimeouts")
-_BACKLOG = ("ExecutorBacklogGrowing", "ExecutorQueueWaitHigh", "ExecutorQueueNearlyFull", "ExecutorRejecting")
+_FILLING = ("ExecutorBacklogGrowing", "ExecutorQueueNearlyFull", "ExecutorRejecting")
+_QUEUING = ("ExecutorBacklogGrowing", "ExecutorQueueWaitHigh")
 _ROUTES = ("OperationSlow", "OperationFailing", "OperationSlowAndFailing")
 _BEHIND_A_LOCK = (
     *_ROUTES,
-    *_BACKLOG[:2],
+    *_QUEUING,
     *("ExecutorFailing", "ExecutorSlowAndFailing", "DatabaseSlowQueries", "DatabaseIdleTransaction"),
+    "CoreTableSlowQueries",
 )
 _NESTED = ("ExecutorNestedSubmit",)
 
 
-def _metadata_lock(scene, server, *words, tied=True, also=()):
+def _metadata_lock(scene, server, *words, tied=True, guarded=False):
     return Drill(
         scene,
-        delivered=("MetadataLockPileUp", *also, *(() if tied else _POOL)),
+        delivered=("MetadataLockPileUp", *(["GuardActed"] if guarded else []), *(() if tied else _POOL)),
         muted=_POOL if tied else (),
-        allowed=(*_BEHIND_A_LOCK, "PoolwatchBlind"),
+        allowed=(*_BEHIND_A_LOCK, "PoolwatchBlind", "LockPileUpRecent"),
         says={"MetadataLockPileUp": (".orders", *words)},
         server=server,
         note=server if tied else f"{server}, no database label",
         tied=tied,
+        guarded=guarded,
     )
 
 
 _IDLE_ROOT = "There is 1 root blocker:\n- session {root} (user app, idle in transaction)"
-ON_MYSQL = _metadata_lock("metadata-lock", "mysql-8.4", _IDLE_ROOT, "`KILL QUERY ", "`KILL {root}` ends")
+ON_MYSQL = _metadata_lock("metadata-lock", "mysql-8.4", _IDLE_ROOT, "`KILL QUERY ", "`KILL {root}` ends", guarded=True)
 ON_POSTGRESQL = _metadata_lock(
     "metadata-lock", "postgresql", _IDLE_ROOT, "pg_cancel_backend(", "pg_terminate_backend({root})"
 )
 HEALTHY = Drill("healthy", server="mysql-8.4")
-DEADLOCK = Drill("nested-deadlock", ("ExecutorDeadlocked", *_NESTED), ("ExecutorStalled",), _BACKLOG[:2])
+DEADLOCK = Drill("nested-deadlock", ("ExecutorDeadlocked", *_NESTED), ("ExecutorStalled",), _QUEUING)
 LATENT = Drill("nested-deadlock/latent", _NESTED)
 
 DRILLS = (
@@ -76,20 +80,20 @@ DRILLS = (
     Drill("hidden-tail/healthy-export", note="own budget"),
     Drill("hidden-tail/healthy-export", ("OperationSlow",), says={"OperationSlow": ("export",)}, note="no budget"),
     Drill("retry-loop", ("RetryLoop",)),
-    Drill("retry-loop/hung-calls", ("ExecutorStalled", "TaskTableStuck"), allowed=_BACKLOG[:1], server="mysql-8.4"),
-    Drill("queue-backlog", (*_BACKLOG, "ExecutorSlowAndFailing")),
-    Drill("queue-backlog/slower-tasks", _BACKLOG),
+    Drill("retry-loop/hung-calls", ("ExecutorStalled", "TaskTableStuck"), allowed=_QUEUING, server="mysql-8.4"),
+    Drill("queue-backlog", (*_FILLING, "ExecutorSlowAndFailing"), muted=("ExecutorQueueWaitHigh",)),
+    Drill("queue-backlog/slower-tasks", (*_FILLING, "ExecutorQueueWaitHigh")),
     Drill("queue-backlog/burst"),
     Drill("queue-backlog/draining", ("ExecutorQueueWaitHigh",)),
     DEADLOCK,
     Drill(
         "nested-deadlock/latch",
         ("ExecutorStalled", *_NESTED),
-        allowed=_BACKLOG[:2],
+        allowed=_QUEUING,
         says={"ExecutorStalled": ("Every busy worker has children queued in its own pool",)},
     ),
     LATENT,
-    Drill("nested-deadlock/only-slow", _NESTED, allowed=_BACKLOG[:2]),
+    Drill("nested-deadlock/only-slow", _NESTED, allowed=_QUEUING),
 )
 
 # The one setting of the user's own. The rules are as shipped.

@@ -49,5 +49,5 @@ def _table(judges):
             at = judge.remedied_at - judge.onset
             lines.append(f"  The alert's `{judge.remedy}`, run at {at:.0f}, cleared it in {judge.cleared_after:.0f} s.")
         if judge.drill.spared:
-            lines.append(f"  The site's mean latency grew {judge.mean_growth():.2f} times.")
+            lines.append(f"  The site's mean latency is {judge.mean_growth():.2f} times that of {judge.drill.spared}.")
     return "\n".join(lines)

@@ -10,10 +10,13 @@ from prometheus_client import CollectorRegistry
 import poolwatch
 from poolwatch.config.targets import parse_db
 from poolwatch.demo.scenes import staged
+from poolwatch.guard.policy import Policy
+from poolwatch.guard.service import Guard
 from tests.drills.plan import OVERRIDES
 from tests.rules.shipped import FILES, own_rules_file
 from tests.servers.alertmanager import alertmanager_server
 from tests.servers.mysql import mysql_server
+from tests.servers.postgresql import postgresql_server
 from tests.servers.processes import wait_until
 from tests.servers.prometheus import prometheus_server
 
@@ -31,8 +34,6 @@ class Ground:
 @contextmanager
 def _database(flavour):
     if flavour == "postgresql":
-        from tests.servers.postgresql import postgresql_server
-
         with postgresql_server() as server:
             yield server
     else:
@@ -52,10 +53,19 @@ def _open(stack, drill, server):
     jobs = [_job(drill.name, stack.enter_context(poolwatch.serve("127.0.0.1:0", registry=registry)), labels)]
     if server:
         target = stage.watching(parse_db(f"main={server.monitor_url}"))
-        target = replace(target, core_tables=((stage.scratch.name, "customers"),))
+        target = replace(target, core_tables=((stage.scratch.name, "orders"),))
         exporter = stack.enter_context(poolwatch.serve("127.0.0.1:0", db=[target], registry=CollectorRegistry()))
         jobs.append(_job(f"{drill.name} exporter", exporter, labels))
+        if drill.guarded:
+            jobs.append(_job(f"{drill.name} guard", _guard(stack, target), labels))
     return stage, jobs
+
+
+def _guard(stack, target):
+    registry = CollectorRegistry()
+    registry.register(guard := Guard([target], Policy(ddl_seconds=10)))
+    stack.enter_context(guard)
+    return stack.enter_context(poolwatch.serve("127.0.0.1:0", registry=registry))
 
 
 @contextmanager

@@ -77,7 +77,7 @@ _SUBMITTED, _OLDEST = '_executor_tasks_submitted_total{pool="p"}', '_executor_ol
 _ACQUIRE = '_connection_pool_acquire_seconds{pool="p"}'
 _USE, _WAITER = "_connection_pool_utilization_ratio", "_connection_pool_oldest_waiter_seconds"
 _ROWS, _TASK_TABLE = "_db_task_table_oldest_seconds", TARGET | {"table": "shop.tasks"}
-_DB_UP = '_db_up{target="db"}'
+_DB_UP, _UNSHARED = '_db_up{target="db"}', '_process_unshared{pid="7"}'
 
 # fmt: off
 BOUNDARIES = [
@@ -154,8 +154,12 @@ BOUNDARIES = [
           "Task table shop.tasks of db has a row in RUNNING for 10m 1s."),
     gauge("TaskTableBacklog", "warning", 60, _TASK_TABLE | {"status": "NEW", "phase": "pending"}, _ROWS, 600, 601,
           "Task table shop.tasks of db has a row in NEW for 10m 1s."),
-    gauge("GuardActed", "warning", 0, TARGET | {"reason": "ddl", "outcome": "cancelled"}, "_guard_actions_total", 0, 2,
-          "Guard on db counted about 2 actions in five minutes: ddl, cancelled.", clears_after=300),
+    gauge("GuardActed", "warning", 0, TARGET | {"reason": "blocking_ddl", "outcome": "failed"},
+          "_guard_actions_total", 0, 2,
+          "Guard on db counted about 2 actions in five minutes: blocking_ddl, failed.", clears_after=300),
+    *(gauge("GuardPowerless", "warning", 300, TARGET, name, 1, 0,
+            "Guard at a:1 cannot see or cannot cancel statements on db.", healthy={f'{name}{{target="db"}}': 1})
+      for name in ("_guard_watching", "_guard_can_cancel")),
 
     gauge("PoolwatchDown", "critical", 120, {}, "up", 1, 0, "Prometheus cannot scrape shop (a:1).",
           beside={"_process_members": 1}, healthy={"up{}": 1}),
@@ -164,6 +168,8 @@ BOUNDARIES = [
           healthy={'_db_collector_success{target="db", collector="locks"}': 1}),
     gauge("PoolwatchStale", "warning", 60, {}, "_process_staleness_seconds", 60, 61,
           "A process of shop (a:1) last reported 1m 1s ago."),
+    Boundary("PoolwatchUnshared", "warning", 600, {}, {_UNSHARED: 1}, [{_UNSHARED: 0}],
+             "Each scrape of shop (a:1) shows only one of its worker processes."),
     gauge("PoolwatchBlind", "info", 300, TARGET | {"source": "locks"}, "_db_source_available", 1, 0,
           "poolwatch cannot see locks on database db.",
           healthy={'_db_source_available{target="db", source="locks"}': 1}),

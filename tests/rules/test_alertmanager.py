@@ -46,9 +46,11 @@ SYMPTOMS = [
 ]
 
 
-def test_a_lock_mutes_its_symptoms_in_every_application_of_its_database(alertmanager):
+@pytest.mark.parametrize("name", ["MetadataLockPileUp", "RowLockPileUp", "LockPileUpRecent"])
+def test_a_lock_mutes_its_symptoms_in_every_application_of_its_database(alertmanager, name):
+    cause = LOCK | {"alertname": name, "database": "shop", "namespace": "monitoring"}
     tied = [one | {"database": "shop", "namespace": "apps"} for one in SYMPTOMS]
-    assert muted(alertmanager, LOCK | {"database": "shop", "namespace": "monitoring"}, *tied) == tied
+    assert muted(alertmanager, cause, *tied) == tied
 
 
 @pytest.mark.parametrize(

@@ -46,9 +46,16 @@ def test_an_override_that_applies_to_nothing_is_pointed_out_until_it_does():
     simulation.expect_never(885).expect_alert(900, "PoolwatchOverrideUnused", labels, summary).expect_firing(960).run()
 
 
+def test_a_pile_up_stays_recent_for_three_minutes_after_it_clears():
+    waiters = {f'_db_lock_waiters{{target="db", kind="{kind}"}}': "20x4 0x20" for kind in ("metadata", "row")}
+    labels, summary = WHERE | {"target": "db", "severity": "info"}, "Database db has had a lock pile-up within"
+    simulation = Simulation().given(waiters).expect_never(0).expect_firing(255)
+    simulation.expect_alert(225, "LockPileUpRecent", labels, f"{summary} the last three minutes.").run()
+
+
 def test_every_alert_and_severity_is_tested_at_its_boundary():
     tested = {(case.alert, case.severity) for case in BOUNDARIES}
-    tested |= {("PoolwatchTargetGone", "warning"), ("PoolwatchOverrideUnused", "info")}
+    tested |= {("PoolwatchTargetGone", "warning"), ("PoolwatchOverrideUnused", "info"), ("LockPileUpRecent", "info")}
     assert {(rule["alert"], rule["labels"]["severity"]) for rule in ALERTS} == tested
 
 

@@ -80,7 +80,7 @@ def alertmanager_server():
     with tempfile.TemporaryDirectory(prefix="poolwatch-") as folder, _webhook(alertmanager.deliveries) as url:
         config = yaml.safe_load((FOLDER / "alertmanager.yml").read_text())
         for receiver in config["receivers"]:
-            for webhook in receiver["webhook_configs"]:
+            for webhook in receiver.get("webhook_configs", ()):
                 webhook["url"] = url
         config_file, log = Path(folder, "alertmanager.yml"), Path(folder, "server.log")
         config_file.write_text(json.dumps(config))

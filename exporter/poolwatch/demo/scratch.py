@@ -36,7 +36,7 @@ def _connect_postgresql(target: Target, database: str | None) -> Any:
 
 
 def _inside_postgresql(target: Target, database: str) -> Target:
-    return replace(target, url=f"{target.url}{'&' if '?' in target.url else '?'}dbname={database}")
+    return replace(target, url=f"{target.url}{'&' if '?' in target.url.rpartition('@')[2] else '?'}dbname={database}")
 
 
 FLAVOURS = {

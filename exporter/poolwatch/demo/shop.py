@@ -14,7 +14,10 @@ ORDERS = Table(
 def open_shop(stage: Stage, engine: Engine, *, workers: int, orders: int = 1000) -> None:
     with engine.begin() as connection:
         ORDERS.create(connection)
-        connection.execute(ORDERS.insert(), [{"id": order, "items": 1} for order in range(orders)])
+        connection.execute(ORDERS.insert().values(id=0, items=1))
+        for doubling in range((orders - 1).bit_length()):
+            copies = select(ORDERS.c.id + 2**doubling, ORDERS.c["items"])
+            connection.execute(ORDERS.insert().from_select(["id", "items"], copies))
 
     def show_order() -> None:
         with stage.operation("show_order"), engine.connect() as connection:

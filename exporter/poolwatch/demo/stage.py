@@ -49,8 +49,8 @@ class Stage(ExitStack):
         self.at_onset.append(lambda: setattr(dial, "value", value))
 
     def watching(self, target: Target) -> Target:
-        """The target, set to watch what this scene keeps on its server."""
-        if "scratch" not in vars(self):
+        """The target, set to watch this scene's task tables too."""
+        if not self.task_tables:
             return target
         return replace(self.scratch.inside(target), task_tables=(*target.task_tables, *self.task_tables))
 
