@@ -39,9 +39,9 @@ def root_count(db: Subject) -> Panel:
     # No series means either no root or no sight of one. It is 0 only if nothing waits.
     return headline(
         "Root blockers",
-        "Sessions at the head of a chain of waits, on the server that has most. Each counts once per table it blocks.",
+        "Sessions at the head of a chain of waits, for the server and kind of lock that has most.",
         "short",
-        f"max(sum by {_SERVER} ({db('root_blockers')}) or 0 * {db('up')})",
+        f"max({db('root_sessions')} or 0 * {db('up')})",
         ANY_WAITING,
         blind=f"{_lacking(db, 'lock_waiters')} or {db('lock_waiters')} > 0",
     )
@@ -143,6 +143,8 @@ def _waits(db: Subject) -> list[list[Panel]]:
 
 
 def _long_work(db: Subject) -> list[list[Panel]]:
+    guard = GUARD.narrowed_by(db.variable)
+    actions = f"60 * {guard.rate('actions_total')} and on {_SERVER} {guard('watching')} == 1"
     return [
         [
             graph(
@@ -171,9 +173,9 @@ def _long_work(db: Subject) -> list[list[Panel]]:
             ),
             graph(
                 "Guard actions",
-                "What `poolwatch guard` reported or cancelled, per minute. Empty unless it runs and is scraped.",
+                "What `poolwatch guard` reported or cancelled, per minute. Empty unless it is watching, and is scraped.",
                 "short",
-                [GUARD.total(f"60 * {GUARD.narrowed_by(db.variable).rate(GUARD.always)}", "", "reason", "outcome")],
+                [guard.total(actions, "", "reason", "outcome")],
             ),
         ]
     ]

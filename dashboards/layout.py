@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from grafana_foundation_sdk.builders import dashboard, stat
+from grafana_foundation_sdk.builders import dashboard
+from grafana_foundation_sdk.cog.builder import Builder
 from grafana_foundation_sdk.models import dashboard as model
 
 from dashboards.panels import DATASOURCE, Panel
@@ -18,11 +19,12 @@ def _uid_of(title: str) -> str:
 
 def _link(title: str) -> dashboard.DashboardLink:
     link = dashboard.DashboardLink(title)
-    link.build().placement = None  # The SDK's default tucks the link away in a menu.
+    # The SDK's default tucks the link away in a menu.
+    link.build().placement = None  # type: ignore[assignment]
     return link
 
 
-def leading_to(title: str, panel: stat.Panel) -> stat.Panel:
+def leading_to(title: str, panel: Panel) -> Panel:
     """A click on the panel opens that dashboard, with the same selection and time range."""
     selection = "&".join(f"${{{name}:queryparam}}" for name in ("datasource", "job", "instance"))
     url = f"/d/{_uid_of(title)}?{selection}&${{__url_time_range}}"
@@ -44,7 +46,7 @@ def _variable(name: str, label: str, series: str) -> dashboard.QueryVariable:
     )
 
 
-def _variables(subjects: Sequence[Subject]) -> list[dashboard.DatasourceVariable | dashboard.QueryVariable]:
+def _variables(subjects: Sequence[Subject]) -> list[Builder[model.VariableModel]]:
     names = "|".join(f"poolwatch_{subject.prefix}_{subject.always}" for subject in subjects)
     return [
         dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"),
@@ -77,6 +79,6 @@ def board(
             for panel in line:
                 builder.with_panel(panel.span(_GRID_WIDTH // len(line)))
     built = builder.build()
-    for number, panel in enumerate(built.panels, 1):
-        panel.id_val = number
+    for number, placed in enumerate(built.panels or (), 1):
+        placed.id_val = number
     return built

@@ -78,7 +78,8 @@ def _chain() -> list[Panel]:
 
 
 def _alerts() -> Panel:
-    firing = select("ALERTS", 'alertstate="firing"')
+    # That one exists only to mute others.
+    firing = select("ALERTS", 'alertstate="firing"', 'alertname!="LockPileUpRecent"')
     known = " or ".join(subject.known for subject in _SUBJECTS)
     names = ["alertname", "severity", "job", "operation", "pool", "loop", "target"]
     return listing(

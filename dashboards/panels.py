@@ -102,7 +102,7 @@ def listing(
     return (
         _describe(table.Panel(), title, about, "none", ())  # Any other unit would shorten a session id to "12 K".
         .height(7)
-        .targets(targets)
+        .targets([*targets])
         .decimals(0)
         .min_width(80)
         .transformations([model.DataTransformerConfig(name, options=options) for name, options in steps.items()])

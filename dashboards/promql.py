@@ -80,7 +80,7 @@ EVENT_LOOPS = Subject("event_loop", "loop", "blocked_seconds")
 CONNECTION_POOLS = Subject("connection_pool", "pool", "in_use")
 DATABASES = Subject("db", "target", "up")
 PROCESSES = Subject("process", "instance", "members")
-GUARD = Subject("guard", "target", "actions_total")
+GUARD = Subject("guard", "target", "watching")
 
 
 def top(query: Query) -> Query:

@@ -13,6 +13,7 @@ def _checks(subjects: tuple[Subject, ...]) -> str:
     checks = {
         "scrape": f"{select('up')} and on (job, instance) ({known})",
         "freshness": f"{PROCESSES('staleness_seconds')} <= bool {STALE_SECONDS}",
+        "all workers": f"1 - {PROCESSES('unshared')}",
     }
     for db in (subject for subject in subjects if subject.prefix == DATABASES.prefix):
         checks["database"] = db("up")
@@ -24,7 +25,7 @@ def _checks(subjects: tuple[Subject, ...]) -> str:
 def blind_spots(*subjects: Subject) -> Panel:
     return headline(
         "Blind spots",
-        "Unscraped targets, frozen processes, and databases, sources and collectors that cannot be read.",
+        "Unscraped targets, frozen or unmerged workers, and databases, sources and collectors that cannot be read.",
         "short",
         f"sum(1 - ({_checks(subjects)}))",
         Level(1, BLIND_COLOUR, "Purple: the other panels leave something out."),

@@ -35,7 +35,7 @@ services:
     cap_drop: [ALL]
 
   prometheus:
-    image: prom/prometheus:v3.5.0
+    image: prom/prometheus:v2.55.1
     volumes:
       - ./prometheus.yml:/etc/prometheus/prometheus.yml:ro
       - ../../alert_rules:/etc/prometheus/alert_rules:ro

@@ -734,6 +734,20 @@ spec:
           {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
           #rowlockpileup'
+    - alert: LockPileUpRecent
+      expr: |
+        max without (alertname, alertstate, severity, kind) (
+          max_over_time(ALERTS{alertname="MetadataLockPileUp", alertstate="firing"}[3m])
+          or max_over_time(ALERTS{alertname="ServerLockPileUp", alertstate="firing"}[3m])
+          or max_over_time(ALERTS{alertname="RowLockPileUp", alertstate="firing"}[3m])
+        )
+      labels:
+        severity: info
+      annotations:
+        summary: Database {{ $labels.target }} has had a lock pile-up within the last three minutes.
+        description: This alert exists to mute the pile-up's symptoms while they fade.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #lockpileuprecent'
   - name: poolwatch-monitor
     interval: 15s
     rules:

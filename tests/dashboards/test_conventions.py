@@ -186,7 +186,7 @@ def test_the_first_screen_shows_every_link_and_leads_to_each_other_dashboard():
         "poolwatch_executor_oldest_queued_seconds",
         "poolwatch_executor_oldest_running_seconds",
         "poolwatch_connection_pool_waiters",
-        "poolwatch_db_root_blockers",
+        "poolwatch_db_root_sessions",
         "poolwatch_db_root_blocker_session_id",
     }
     linked = set(re.findall(r'"/d/([\w-]+)\?', json.dumps(first)))

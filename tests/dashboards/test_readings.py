@@ -140,12 +140,15 @@ def test_waiters_with_no_visible_root_do_not_mean_no_root(shows):
 
 
 def test_two_exporters_of_one_database_do_not_double_its_figures(shows):
-    locked = DATABASE | {'db_lock_waiters target="main",kind="metadata"': 201, 'db_root_blockers target="main"': 1}
+    locked = DATABASE | {'db_lock_waiters target="main",kind="metadata"': 201, 'db_root_sessions target="main"': 1}
     shows(series("a", locked) + series("b", locked), overview({"Lock waiters": 201, "Root blockers": 1}))
 
 
-def test_a_frozen_process_is_a_blind_spot(shows):
-    shows(series("a", APPLICATION | {"process_staleness_seconds": 61}), overview({"Blind spots": 1}))
+@pytest.mark.parametrize(
+    "gap", [{"process_staleness_seconds": 61}, {"process_unshared": 1}], ids=["frozen", "unmerged"]
+)
+def test_a_worker_process_that_is_left_out_is_a_blind_spot(shows, gap):
+    shows(series("a", APPLICATION | gap), overview({"Blind spots": 1}))
 
 
 def test_a_stall_shows_although_it_has_no_p99_and_another_instance_is_well(shows):
