@@ -49,7 +49,11 @@ postgresql_statements = st.lists(
 )
 
 
-@pytest.mark.parametrize(("syntax", "statements"), [(MYSQL, mysql_statements), (POSTGRESQL, postgresql_statements)])
+@pytest.mark.parametrize(
+    ("syntax", "statements"),
+    [(MYSQL, mysql_statements), (POSTGRESQL, postgresql_statements)],
+    ids=["mysql", "postgresql"],
+)
 @given(data=st.data())
 def test_no_part_of_a_literal_or_comment_survives_wherever_the_statement_is_cut(syntax, statements, data):
     statement = "SELECT " + " , ".join(data.draw(statements))
@@ -82,7 +86,7 @@ def test_the_shape_of_a_statement_is_kept(syntax, statement, shown):
 
 
 @pytest.mark.parametrize("piece", ["'", "''", "/*", "/*!", "/*!`a`", "$a", "$a$ ", "\\", "`", "1e", "?,", "-"])
-@pytest.mark.parametrize("syntax", [MYSQL, POSTGRESQL])
+@pytest.mark.parametrize("syntax", [MYSQL, POSTGRESQL], ids=["mysql", "postgresql"])
 @pytest.mark.timeout(30)
 def test_a_megabyte_of_one_awkward_piece_does_not_hang(piece, syntax):
     assert redact(f"DO {piece * (1_000_000 // len(piece))}", syntax).startswith("DO")

@@ -88,7 +88,7 @@ def _headline(node: Node, *, is_top: bool) -> str:
     elif session and session.state != "prepared":
         parts.append(session.state.replace("_", " "))
     if session and session.seconds is not None:
-        parts.append(f"{'up to ' * (len(node.ids) > 1)}{session.seconds:.0f} s")
+        parts.append(f"{'up to ' * (len(node.ids) > 1)}{int(session.seconds)} s")
     if node.held_up:
         parts.append(f"holding up {node.held_up}")
     return "ROOT " * is_top + ", ".join(parts)

@@ -6,6 +6,7 @@ import pytest
 
 from poolwatch.databases.engine import QueryError
 from poolwatch.databases.mysql.addresses import server_addresses
+from poolwatch.databases.mysql.census import read_census
 from tests.databases.mysql.looking import account, exposition, look, missing, reader_for, roots, set_globally
 from tests.servers.processes import wait_until
 from tests.staging.mysql import staged
@@ -185,3 +186,21 @@ def test_a_socket_connection_also_knows_the_loopback_address(any_mysql):
 def test_a_server_behind_a_tunnel_or_in_a_container_is_given_no_local_address(peer):
     variables = {"hostname": "elsewhere", "port": "3306", "socket": "/run/mysqld.sock", "skip_networking": "OFF"}
     assert server_addresses(peer, variables) == {peer}
+
+
+def test_a_session_that_starts_waiting_between_two_reads_gets_neither_its_idle_time_nor_its_last_ddl(
+    mysql, monkeypatch
+):
+    with staged(mysql) as stage:
+        late = stage.session("SET timestamp = 1", "CREATE TABLE more (id INT)")
+        stage.pile_up(readers=1)
+
+        def census_then_block(*arguments, **options):
+            census = read_census(*arguments, **options)
+            stage.block("SELECT * FROM orders", session=late)
+            return census
+
+        monkeypatch.setattr("poolwatch.databases.mysql.reader.read_census", census_then_block)
+        db = look(mysql, detail=True)
+    assert (db.sessions[late].state, db.sessions[late].kind, db.sessions[late].seconds) == ("waiting", "other", 0)
+    assert db.locks.oldest_wait_seconds["metadata"] < 3600

@@ -3,10 +3,11 @@
 import os
 import time
 
+import pymysql
 import pytest
 
 from poolwatch.databases.target import TaskTable
-from tests.databases.mysql.looking import look, reader_for, roots
+from tests.databases.mysql.looking import look, missing, reader_for, roots
 from tests.servers.mysql import mysql_server
 from tests.servers.processes import free_port, wait_until
 from tests.staging.mysql import staged
@@ -96,3 +97,42 @@ def test_mariadbs_thread_pool_is_reported_only_where_there_is_one(server):
         assert db.thread_pool_max_threads > db.thread_pool_threads >= max(db.thread_pool_idle_threads, 1)
     else:
         assert db.thread_pool_threads is db.thread_pool_max_threads is None
+
+
+def test_performance_schema_finds_the_holder_of_a_myisam_table_on_every_server(stage):
+    stage.create_table("log", engine="MyISAM")
+    select = stage.block("SELECT SLEEP(600) FROM log", "User sleep")
+    stage.block("UPDATE log SET n = 1", "Waiting for table level lock")
+    assert roots(look(stage.server)) == {(select, "table", "log", 1)}
+
+
+def test_the_extra_port_names_the_root_while_mariadbs_thread_pool_is_exhausted(server):
+    if not server.is_mariadb:
+        pytest.skip("only MariaDB has a thread pool")
+    url = server.monitor_url.replace(f":{server.port}", f":{server.side_port}")
+    side_door = pymysql.connect(host="127.0.0.1", port=server.side_port, user="root")
+    with staged(server) as stage, side_door, side_door.cursor() as root:
+        scene = stage.pile_up(readers=1)
+        queued = [stage.session() for _ in range(30)]
+        limit = look(server, url).thread_pool_max_threads
+        root.execute("SET GLOBAL thread_pool_max_threads = 4")
+        try:
+            for session in queued:
+                stage.send("SELECT * FROM orders", session)
+            db = look(server, url)
+        finally:
+            root.execute(f"SET GLOBAL thread_pool_max_threads = {limit}")
+    assert db.thread_pool_threads >= db.thread_pool_max_threads == 4
+    assert db.session_counts["app", "idle"] > 0  # Queued for a thread, which the server shows as asleep.
+    assert [one.session_id for one in db.locks.roots] == scene.holders
+
+
+def test_mysql_with_performance_schema_off_flags_it_and_still_counts_waiters():
+    with mysql_server("mysql-8.4", "--performance-schema=OFF") as server, staged(server) as stage:
+        stage.session("BEGIN", "UPDATE customers SET n = 1")
+        stage.row_waiters(1, "UPDATE customers SET n = 2")
+        stage.block("ALTER TABLE customers ADD COLUMN c INT")
+        db = look(server)
+    assert missing(db).keys() == {"metadata_locks", "row_locks", "open_tables"}
+    assert all("performance_schema=ON" in fix for fix in missing(db).values())
+    assert (db.locks.waiters["metadata"], db.locks.waiters["row"], db.locks.roots) == (1, 1, ())

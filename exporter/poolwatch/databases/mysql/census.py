@@ -87,13 +87,13 @@ class Census:
         return session in self.group_of and self.group_of[session].idle
 
     def running_longer_than(self, limit: float) -> list[int]:
-        return [
-            session
-            for group in self.groups
-            if group.in_statement and max(group.seconds) >= limit
-            for session, seconds in zip(group.ids, group.seconds, strict=True)
-            if seconds >= limit
-        ]
+        found = []
+        for group in self.groups:
+            if group.in_statement and min(group.seconds) >= limit:
+                found += group.ids
+            elif group.in_statement:
+                found += (one for one, seconds in zip(group.ids, group.seconds, strict=True) if seconds >= limit)
+        return found
 
 
 def read_census(connection: Connection, *, threads: bool) -> Census:

@@ -34,7 +34,7 @@ _MARIADB = replace(_MYSQL, engine="mariadb")
 
 # A server's own defaults could otherwise cut a result short, change how a query parses, or shift every age.
 _SESSION = """SET SESSION sql_mode = '', time_zone = 'SYSTEM', group_concat_max_len = 16777216, sql_big_selects = 1,
-    sql_select_limit = 18446744073709551615, lock_wait_timeout = 1"""
+    sql_select_limit = 18446744073709551615, max_sort_length = 1024, lock_wait_timeout = 1"""
 # The client's own timeout would leave the statement running. Each server knows one of these, in its own unit.
 _TIME_LIMITS = {"max_execution_time": STATEMENT_SECONDS * 1000, "max_statement_time": STATEMENT_SECONDS}
 _UNKNOWN_VARIABLE = 1193
@@ -137,7 +137,7 @@ class MySQLReader:
 
         fields = {"locks": locks, "sessions": sessions, "slow_queries_running": len(slow), **states.figures()}
         if statements is not None:
-            running = ((statements[one].text, statements[one].schema) for one in slow if one in statements)
+            running = ((statements[one].text, statements[one].schema) for one in statements.keys() & slow)
             fields["core_table_slow_queries_running"] = count_by_table(running, target.core_tables)
             fields["oldest_ddl_seconds"] = oldest_ddl_seconds(sessions.values())
         return fields

@@ -26,7 +26,10 @@ class SessionStates:
             return Session(PREPARED, "", "prepared", self._transaction_ages.get(PREPARED))
         group = self._census.group_of[session]
         state: SessionState = "waiting" if session in self._waiting else "active"
-        if group.idle and state == "active":
+        if group.idle and state == "waiting":
+            # It began to wait after the census, whose age and statement are therefore not this wait's.
+            return Session(session, group.user, state, 0.0)
+        if group.idle:
             state = "idle_in_transaction" if session in self._transaction_ages else "idle"
         if statement is None:
             return Session(session, group.user, state, max(self._census.seconds_of[session], 0), system=group.system)

@@ -2,10 +2,8 @@
 
 import json
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from poolwatch.databases.engine import QueryError
 from poolwatch.databases.mysql.connection import Connection
 
 
@@ -21,23 +19,18 @@ def numbers(joined: str | bytes | None) -> list[int]:
 
 
 def grouping_query(keys: Sequence[str], figures: Sequence[str], source: str) -> str:
-    """Packs every row into one value, for `read_groups`. The server's own GROUP BY would sort them, at far more cost."""
-    # The bytes FE and FF occur in no UTF-8 text.
-    row = ", ".join([", 0xFE, ".join(keys), "0xFF", ", ',', ".join(figures), "0xFF"])
-    return f"SELECT COUNT(*), GROUP_CONCAT(CONCAT_WS(CAST('' AS BINARY), {row}) SEPARATOR '') FROM {source}"
+    """For `read_groups`. The server groups by one binary key three times as fast as by several collated columns."""
+    key = ", 0xFE, ".join(keys)  # That byte is in no UTF-8 text.
+    return f"""SELECT /*+ NO_MERGE(packed) */ what, GROUP_CONCAT(figures) FROM (
+        SELECT CONCAT_WS(CAST('' AS BINARY), {key}) AS what,
+            CAST(CONCAT_WS(',', {", ".join(figures)}) AS BINARY) AS figures
+        FROM {source}) packed GROUP BY what"""
 
 
 def read_groups(connection: Connection, query: str) -> Iterator[tuple[list[str], list[int]]]:
     """Each distinct key, in which NULL is empty, with the figures of all its rows one after another."""
-    ((rows, packed),) = connection.query(query)
-    parts = (packed or b"").split(b"\xff")
-    if len(parts) != 2 * rows + 1:
-        raise QueryError("the server cut its answer short; max_allowed_packet may be too low")
-    groups = defaultdict(list)
-    for key, figures in zip(parts[::2], parts[1::2], strict=False):
-        groups[key].append(figures)
-    for key, members in groups.items():
-        yield list(map(text, key.split(b"\xfe"))), numbers(b",".join(members))
+    for key, figures in connection.query(query):
+        yield list(map(text, key.split(b"\xfe"))), numbers(figures)
 
 
 def listed(ids: Iterable[int]) -> str:

@@ -37,12 +37,15 @@ class WaitClock:
 
     def with_ages(self, waits: Sequence[LockWait], census: Census, looked_at: float, now: float) -> list[LockWait]:
         earlier, self._began_after = self._began_after, {}
+        # With no earlier look to bound it, a session that was still idle at the census would count its idle time.
+        idle = [group.ids for group in census.groups if group.idle] if self._looked_at == -inf else []
         aged = []
         for wait in waits:
             if wait.kind != "row":  # InnoDB times its own waits.
                 bounds = list(map(earlier.get, wait.sessions, repeat(self._looked_at)))
                 self._began_after.update(zip(wait.sessions, bounds, strict=True))
-                statement_age = max(map(census.seconds_of.__getitem__, wait.sessions))
+                busy = set(wait.sessions).difference(*idle) if idle else wait.sessions
+                statement_age = max(map(census.seconds_of.__getitem__, busy), default=0.0)
                 wait = replace(wait, oldest_seconds=max(min(statement_age, now - min(bounds)), 0.0))
             aged.append(wait)
         self._looked_at = looked_at
