@@ -192,7 +192,7 @@ def test_waiters_are_still_counted_while_pg_locks_is_rested(stage, reader, monke
     reader.snapshot()
     db = reader.snapshot()
     assert run_of(db, "locks").skipped
-    assert (db.locks.waiters["metadata"], db.locks.oldest_wait_seconds, db.locks.roots) == (4, {}, ())
+    assert (db.locks.waiters["metadata"], db.locks.oldest_wait_seconds.get("metadata"), db.locks.roots) == (4, None, ())
 
 
 def test_a_locked_catalogue_costs_only_the_collector_that_needs_it(stage, reader):

@@ -35,7 +35,7 @@ def test_a_calm_server_reads_as_zero_and_its_lock_table_is_left_alone(stage, rea
     assert db.addresses == {f"127.0.0.1:{stage.server.port}"}
     ((state, last),) = stage.execute("SELECT state, query FROM pg_stat_activity WHERE usename = 'monitor'")
     assert state == "idle"
-    assert "coalesce(usename" in last  # The list of sessions was its last query.
+    assert "pg_stat_get_activity(NULL)" in last  # The list of sessions was its last query.
 
 
 def test_sessions_are_counted_by_user_and_state(stage, reader):

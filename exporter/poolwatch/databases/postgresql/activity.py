@@ -1,62 +1,43 @@
-"""The server's processes, from pg_stat_activity, and its prepared transactions."""
+"""What chosen sessions are doing."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from poolwatch.databases.postgresql.census import AWAITED, IS_SYSTEM, USER, Prepared, state_of
 from poolwatch.databases.postgresql.connection import Connection
 from poolwatch.databases.redaction import CUT, POSTGRESQL, redact
 from poolwatch.databases.statements import kind_of, session_running
-from poolwatch.model.database import PREPARED, CancelScope, Session, SessionState
+from poolwatch.model.database import PREPARED, CancelScope, Session
 
 # When a statement began, in microseconds. With the process id, it tells that statement from every other.
 STARTED = "(extract(epoch FROM query_start) * 1e6)::bigint"
 
-# Without pg_read_all_stats the type is hidden too, but of the server's own processes few have a role and a database.
-_ACTIVITY = f"""
-SELECT pid, coalesce(usename, ''),
-    CASE WHEN wait_event_type = 'Lock' THEN 'waiting'
-        WHEN state IN ('active', 'fastpath function call', 'starting') THEN 'active'
-        WHEN state = 'idle' THEN 'idle'
-        WHEN state LIKE 'idle in transaction%' THEN 'idle_in_transaction'
-        ELSE 'unknown' END,
-    coalesce(backend_type <> 'client backend', usesysid IS NULL OR datid IS NULL),
-    CASE WHEN backend_type = 'parallel worker' THEN leader_pid END,
-    CASE WHEN wait_event_type = 'Lock' THEN wait_event END,
+_PROCESSES = f"""
+SELECT pid, {USER}, state, {AWAITED}, {IS_SYSTEM},
     date_part('epoch', now() - CASE WHEN state = 'active' THEN query_start ELSE state_change END),
-    date_part('epoch', now() - xact_start),
-    CASE WHEN state = 'active' OR (state IS NOT NULL AND {{detail}}) THEN query ELSE '' END,
+    CASE WHEN state IS NULL THEN '' ELSE query END,
     octet_length(query) >= (SELECT pg_size_bytes(current_setting('track_activity_query_size')) - 4),
-    xact_start = query_start, backend_xid IS NOT NULL, {STARTED}, coalesce(state = 'disabled', false)
-FROM pg_stat_activity
+    xact_start = query_start, backend_xid IS NOT NULL, {STARTED}
+FROM unnest('{{{{{{pids}}}}}}'::int[]) AS wanted, pg_stat_get_activity(wanted) WHERE pid <> pg_backend_pid()
 """
-_PREPARED = "SELECT coalesce(owner, ''), date_part('epoch', now() - prepared) FROM pg_prepared_xacts ORDER BY prepared"
-_ORDINARY = re.compile(r"\s*+(?:SELECT|INSERT|UPDATE|DELETE)\b[^;]*+;?\s*+\Z", re.IGNORECASE)
+_MAX_ASKED_BY_ID = 100  # The server goes through all sessions to find each one. NULL asks for all at once.
 _STATEMENTS = re.compile(r"""(?:"[^"]*+"|[^;"])++""")
 
 
 class Process(NamedTuple):
     pid: int
     user: str
-    state: SessionState
+    state: str | None
+    awaited: str | None
     system: bool
-    leader: int | None  # Of a parallel worker.
-    awaited: str | None  # The type of lock that it waits for.
     seconds: float | None
-    transaction_seconds: float | None
     query: str  # With its literals, and perhaps several statements.
     is_cut: bool
     began_transaction: bool
     has_xid: bool
     started: int | None
-    is_untracked: bool  # track_activities is off for it.
-
-    @property
-    def may_be_ddl(self) -> bool:
-        """A quick test that spares most statements the redaction."""
-        return bool(self.query) and not _ORDINARY.match(self.query)
 
     @property
     def statement(self) -> str:
@@ -64,47 +45,42 @@ class Process(NamedTuple):
         return text + CUT if self.is_cut and text and not text.endswith(CUT) else text
 
 
-class Prepared(NamedTuple):
-    owner: str
-    seconds: float
-
-
-def read_processes(connection: Connection, *, detail: bool) -> dict[int, Process]:
-    return {row[0]: Process._make(row) for row in connection.query(_ACTIVITY.format(detail=detail))}
-
-
-def read_prepared(connection: Connection) -> list[Prepared]:
-    """The oldest first."""
-    return list(map(Prepared._make, connection.query(_PREPARED)))
-
-
-def count_sessions(clients: Sequence[Process], prepared: Sequence[Prepared]) -> Counter[tuple[str, SessionState]]:
-    counts = Counter((one.user, one.state) for one in clients)
-    counts.update((one.owner, "prepared") for one in prepared)
-    return counts
+def read_processes(connection: Connection, pids: Collection[int] | None) -> dict[int, Process]:
+    """At least these, but for any that have left. None is everyone."""
+    if pids is not None and not pids:
+        return {}
+    asked = "NULL" if pids is None or len(pids) > _MAX_ASKED_BY_ID else ",".join(map(str, pids))
+    return {row[0]: Process._make(row) for row in connection.query(_PROCESSES.format(pids=asked))}
 
 
 def prepared_session(prepared: Sequence[Prepared]) -> Session:
     """Their locks all bear the same id, so an owner is named only where there is no other."""
     owners = {one.owner for one in prepared}
-    return Session(PREPARED, owners.pop() if len(owners) == 1 else "", "prepared", prepared[0].seconds)
+    return Session(PREPARED, owners.pop() if len(owners) == 1 else "", "prepared", max(one.seconds for one in prepared))
 
 
-def session_of(process: Process, *, wants_strong_lock: bool = False, holds_no_work: bool = False) -> Session:
-    """The two flags are what pg_locks adds, for a session that waits."""
+def session_of(process: Process, *, waits: bool, wants_strong_lock: bool, holds_no_work: bool) -> Session:
+    """The flags are what pg_locks adds. Any role may read that."""
     text = process.statement
     statements = [one.strip() for one in _STATEMENTS.findall(text) if not one.isspace()]
     # Of several statements sent at once, the server does not say which is running.
     main = next((one for one in statements if kind_of(one) == "ddl"), text)
-    seconds = None if process.seconds is None else max(process.seconds, 0.0)
+    state = state_of(process.state, process.awaited)
     session = session_running(
-        main, "", id=process.pid, user=process.user, state=process.state, seconds=seconds, system=process.system
+        main,
+        "",
+        id=process.pid,
+        user=process.user,
+        state="waiting" if waits and state == "unknown" else state,
+        seconds=None if process.seconds is None else max(process.seconds, 0.0),
+        system=process.system,
     )
+    still_waits = waits and session.state == "waiting"
     # Such as a DO block, or a function that truncates.
-    kind = "lock" if wants_strong_lock and session.kind != "ddl" else session.kind
+    kind = "lock" if still_waits and wants_strong_lock and session.kind != "ddl" else session.kind
     scope: CancelScope = "transaction"
     if process.began_transaction and len(statements) == 1 and not text.endswith(CUT):
         scope = "statement"
-    elif holds_no_work or not process.has_xid:
+    elif not process.has_xid or (still_waits and holds_no_work):
         scope = "empty_transaction"
     return replace(session, kind=kind, cancel_aborts=scope)

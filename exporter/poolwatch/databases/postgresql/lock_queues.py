@@ -6,7 +6,6 @@ answers grow with the square of the queue.
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
-from typing import NamedTuple
 
 # From the weakest to the strongest. A mode is its place in this list.
 MODES = (
@@ -32,11 +31,7 @@ _CONFLICTS = (
 # Of the waiters ahead that ask for one mode, so many are named. That keeps a long queue's groups few.
 _MAX_NAMED_AHEAD = 8
 
-
-class Request(NamedTuple):
-    session: int
-    mode: int
-    seconds: float  # Waited so far.
+Request = tuple[float, int, int]  # When it began to wait, the session, and the mode.
 
 
 def group_by_blockers(
@@ -59,7 +54,7 @@ def group_by_blockers(
         return found or found.union(*(ahead[other] for other in conflicts))
 
     for request in _in_queue_order(holders, holding, requests):
-        session, mode, _ = request
+        _, session, mode = request
         if session in holding:
             groups[blockers_of(mode, but={session})].append(request)
         else:
@@ -74,11 +69,10 @@ def group_by_blockers(
 
 def _in_queue_order(holders: Mapping[int, Set[int]], holding: Set[int], requests: Sequence[Request]) -> list[Request]:
     """By arrival, except that the server puts a holder ahead of the first request that waits for it."""
-    queue: list[Request] = []
-    for request in sorted(requests, key=lambda one: -one.seconds):
-        place = len(queue)
-        if request.session in holding:
-            held = {mode for mode, sessions in holders.items() if request.session in sessions}
-            place = next((index for index, one in enumerate(queue) if held & _CONFLICTS[one.mode]), place)
-        queue.insert(place, request)
+    queue = sorted(requests)
+    for request in [one for one in queue if one[1] in holding]:
+        held = {mode for mode, sessions in holders.items() if request[1] in sessions}
+        arrived = queue.index(request)
+        place = next((index for index in range(arrived) if held & _CONFLICTS[queue[index][2]]), arrived)
+        queue.insert(place, queue.pop(arrived))
     return queue

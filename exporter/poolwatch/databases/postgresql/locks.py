@@ -1,10 +1,11 @@
 """Waits, from one read of pg_locks."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
+from typing import NamedTuple
 
-from poolwatch.databases.postgresql.activity import Process
 from poolwatch.databases.postgresql.connection import Connection
 from poolwatch.databases.postgresql.lock_queues import MODES, Request, group_by_blockers
 from poolwatch.databases.statements import Table
@@ -19,38 +20,46 @@ _KINDS_BY_TYPE: dict[str, LockKind] = {
     **dict.fromkeys(("tuple", "transactionid", "spectoken", "applytransaction"), "row"),
     **dict.fromkeys(("advisory", "userlock"), "user"),
 }
+_ON_TRANSACTIONS = ("transactionid", "virtualxid", "spectoken")
 _STOPS_WRITERS = MODES.index("ShareLock")
 
-# The first part is every lock that someone waits for; none of those is on the fast path. The second is what else
-# some waiters hold, since a wait for a transaction names no table, and a waiting DDL may have work behind it.
+# It gives each lock that someone waits for. Every writer holds a lock on its own transaction, so those come as one
+# row. It also gives the "work" that some waiters hold: a wait for a transaction names no table, and a waiting DDL
+# may have writes behind it.
 _LOCKS = f"""
 WITH locks AS MATERIALIZED (
-    SELECT locktype, database, relation, coalesce(pid, {PREPARED}) AS pid, mode, granted, waitstart,
-        CASE WHEN NOT fastpath THEN concat(
-            locktype, ':', database, ':', relation, ':', page, ':', tuple, ':',
-            virtualxid, transactionid, classid, ':', objid, ':', objsubid
-        ) END AS object
-    FROM pg_locks WHERE mode <> 'SIReadLock' AND NOT (fastpath AND mode IN ('AccessShareLock', 'ExclusiveLock'))
+    SELECT locktype, database, relation, concat_ws(':', page, tuple, classid, objid, objsubid) AS place,
+        CASE WHEN NOT granted THEN coalesce(transactionid::text, virtualxid) END AS awaited, mode, granted,
+        array_agg(coalesce(pid, {PREPARED})) AS pids,
+        string_agg(coalesce(transactionid::text, virtualxid), ' ') FILTER (WHERE granted) AS transactions,
+        array_agg(coalesce(date_part('epoch', waitstart - now()), 0)) FILTER (WHERE NOT granted) AS since
+    FROM pg_locks WHERE NOT (fastpath AND mode IN ('ExclusiveLock', 'AccessShareLock')) AND mode <> 'SIReadLock'
+    GROUP BY locktype, database, relation, page, tuple, classid, objid, objsubid, awaited, mode, granted
+), marked AS (
+    SELECT *, bool_or(NOT granted) OVER (PARTITION BY locktype, database, relation, place) AS is_contested,
+        granted AND locktype IN ('relation', 'tuple', 'object') AND mode <> 'AccessShareLock' AS is_work
+    FROM locks
 )
-SELECT object, locktype, database, relation, mode, array_agg(pid),
-    array_agg(coalesce(date_part('epoch', now() - waitstart), 0)) FILTER (WHERE NOT granted)
-FROM locks WHERE object IN (SELECT object FROM locks WHERE NOT granted)
-GROUP BY object, locktype, database, relation, mode, granted
-UNION ALL
-SELECT NULL, locktype, database, relation, NULL, array_agg(pid), NULL
-FROM locks
-WHERE granted AND locktype IN ('relation', 'tuple', 'object') AND mode <> 'AccessShareLock' AND pid IN (
-    SELECT pid FROM locks WHERE NOT granted
-        AND (locktype IN ('transactionid', 'virtualxid', 'spectoken') OR locktype = 'relation' AND mode IN {{strong}})
+SELECT locktype, database, relation, place, awaited, mode, pids, transactions, since, is_work FROM marked
+WHERE is_contested OR is_work AND EXISTS (
+    SELECT FROM unnest(pids) AS holder WHERE holder IN (
+        SELECT unnest(pids) FROM locks
+        WHERE NOT granted AND (locktype IN {_ON_TRANSACTIONS} OR locktype = 'relation' AND mode IN {MODES[_STOPS_WRITERS:]})
+    )
 )
-GROUP BY locktype, database, relation
-""".format(strong=MODES[_STOPS_WRITERS:])
+ORDER BY granted
+"""
+
+
+class _Object(NamedTuple):
+    type: str
+    relation: Relation | None
+    place: str
+    transaction: str | None
 
 
 @dataclass(slots=True)
 class _Queue:
-    type: str
-    relation: Relation | None
     holders: defaultdict[int, set[int]] = field(default_factory=lambda: defaultdict(set))
     requests: list[Request] = field(default_factory=list)
 
@@ -58,40 +67,55 @@ class _Queue:
 class LockTable:
     """A parallel worker's locks count as its leader's."""
 
-    def __init__(self, connection: Connection, processes: Mapping[int, Process]) -> None:
-        self._queues: dict[str, _Queue] = {}
+    def __init__(self, connection: Connection, leaders: Mapping[int, int]) -> None:
+        self.waiting: set[int] = set()
+        self.wants_strong_lock: set[int] = set()
+        self._wants_transaction: set[int] = set()
+        self._holds_work: set[int] = set()
         self._writes_to: defaultdict[int, set[Relation]] = defaultdict(set)
         self._row_in: dict[int, Relation] = {}
-        self._holds_work: set[int] = set()
-        self.wants_strong_lock: set[int] = set()
-        self.waiting: set[int] = set()
-        leaders = {one.pid: one.leader for one in processes.values() if one.leader}
-        for name, lock_type, database, relation, mode, pids, ages in connection.query(_LOCKS):
+        self._queues: defaultdict[_Object, _Queue] = defaultdict(_Queue)
+        # Requests come first, so that of the held locks only those that matter are kept.
+        for lock_type, database, oid, place, awaited, mode, pids, held, since, is_work in connection.query(_LOCKS):
             sessions = [leaders.get(pid, pid) for pid in pids] if leaders else pids
-            if name is None:
-                self._note_held(lock_type, (database, relation), sessions)
-                continue
-            queue = self._queues.setdefault(name, _Queue(lock_type, (database, relation) if relation else None))
-            if ages is None:
-                queue.holders[MODES.index(mode)].update(sessions)
-            else:
-                self._note_requests(queue, MODES.index(mode), zip(sessions, ages, strict=True))
+            lock = _Object(lock_type, (database, oid) if oid else None, place, awaited)
+            if since:
+                self._note_requests(lock, MODES.index(mode), sessions, since)
+            elif held:
+                holders = dict(zip(held.split(), sessions, strict=True))
+                for wanted, queue in self._queues.items():
+                    if wanted.transaction in holders and wanted[:3] == lock[:3]:
+                        queue.holders[MODES.index(mode)].add(holders[wanted.transaction])
+            elif lock in self._queues:
+                self._queues[lock].holders[MODES.index(mode)].update(sessions)
+            if is_work:
+                self._note_work(lock, sessions)
+        self._groups = [
+            (lock, blockers, requests)
+            for lock, queue in self._queues.items()
+            for blockers, requests in group_by_blockers(queue.holders, queue.requests).items()
+        ]
+        self.blockers: set[int] = set().union(*(blockers for _, blockers, _ in self._groups))
 
-    def _note_held(self, lock_type: str, relation: Relation, sessions: list[int]) -> None:
-        self._holds_work.update(sessions)
-        if lock_type == "tuple":
-            self._row_in.update(dict.fromkeys(sessions, relation))
-        elif lock_type == "relation":
-            for session in sessions:
-                self._writes_to[session].add(relation)
+    def _note_requests(self, lock: _Object, mode: int, sessions: Sequence[int], since: Sequence[float]) -> None:
+        starts = dict(zip(sessions, since, strict=True))
+        for session in self.waiting.intersection(starts):  # Its workers wait for different locks.
+            del starts[session]
+        if starts:
+            self._queues[lock].requests += zip(starts.values(), starts, repeat(mode))
+        self.waiting.update(starts)
+        if lock.type in _ON_TRANSACTIONS:
+            self._wants_transaction.update(starts)
+        elif lock.type == "relation" and mode >= _STOPS_WRITERS:
+            self.wants_strong_lock.update(starts)
 
-    def _note_requests(self, queue: _Queue, mode: int, requests: Iterable[tuple[int, float]]) -> None:
-        for session, seconds in requests:
-            if session not in self.waiting:
-                self.waiting.add(session)
-                queue.requests.append(Request(session, mode, seconds))
-                if mode >= _STOPS_WRITERS and queue.type == "relation":
-                    self.wants_strong_lock.add(session)
+    def _note_work(self, lock: _Object, sessions: Sequence[int]) -> None:
+        self._holds_work |= self.wants_strong_lock.intersection(sessions)
+        if lock.relation:
+            for session in self._wants_transaction.intersection(sessions):
+                self._writes_to[session].add(lock.relation)
+                if lock.type == "tuple":
+                    self._row_in[session] = lock.relation
 
     def holds_no_work(self, session: int) -> bool:
         """Known only for those that want a strong lock. A change to a table keeps its lock to the end."""
@@ -100,37 +124,34 @@ class LockTable:
     def relations(self) -> dict[Relation, list[int]]:
         """Each relation that may need a name, with the sessions that are known to wait for it."""
         found: defaultdict[Relation, list[int]] = defaultdict(list)
-        for queue in self._queues.values():
-            if queue.relation:
-                found[queue.relation] += [request.session for request in queue.requests]
         for session, relation in self._row_in.items():
             found[relation].append(session)
+        for lock, queue in self._queues.items():
+            if lock.relation:
+                found[lock.relation] += [session for _, session, _ in queue.requests]
         return found | {one: [] for held in self._writes_to.values() for one in held if one not in found}
 
-    def waits(self, names: Mapping[Relation, Table], is_known: Callable[[int], bool]) -> Iterator[LockWait]:
-        """A blocker that connected after the sessions were listed is not known, and is left for the next read."""
-        for queue in self._queues.values():
-            for blockers, requests in group_by_blockers(queue.holders, queue.requests).items():
-                by_table = {names[queue.relation]: requests} if queue.relation else self._by_table(requests, names)
-                named = tuple(sorted(filter(is_known, blockers)))
-                for (schema, table), group in by_table.items():
-                    sessions, _, ages = zip(*group, strict=True)
-                    yield LockWait(_kind_of(queue.type), schema, table, sessions, max(0.0, *ages), named)
+    def waits(self, names: Mapping[Relation, Table], present: Container[int]) -> Iterator[LockWait]:
+        """A blocker that is no longer `present` is left out."""
+        for lock, blockers, requests in self._groups:
+            named = tuple(sorted(one for one in blockers if one in present))
+            by_table = {names[lock.relation]: requests} if lock.relation else self._by_table(requests, names)
+            for (schema, table), group in by_table.items():
+                since, sessions, _ = zip(*group, strict=True)
+                yield LockWait(_kind_of(lock.type), schema, table, sessions, max(0.0, -min(since)), named)
 
     def _by_table(self, requests: list[Request], names: Mapping[Relation, Table]) -> dict[Table, list[Request]]:
         """The table of the row that a waiter has claimed, or else the only table that it writes to."""
         groups = defaultdict(list)
         for request in requests:
-            row = self._row_in.get(request.session)
-            tables = {names[row]} if row else {names.get(one) for one in self._writes_to.get(request.session, ())}
+            row = self._row_in.get(request[1])
+            tables = {names[row]} if row else {names.get(one) for one in self._writes_to.get(request[1], ())}
             groups[(tables.pop() if len(tables) == 1 else None) or ("", "")].append(request)
         return groups
 
 
-def count_waiters(processes: Iterable[Process]) -> dict[LockKind, int]:
-    """From the sessions' own wait events, for when pg_locks is left alone."""
-    counts = Counter(map(_kind_of, {one.leader or one.pid: one.awaited for one in processes if one.awaited}.values()))
-    return {kind: counts[kind] for kind in KINDS}
+def count_by_kind(by_type: Mapping[str, int]) -> dict[LockKind, int]:
+    return {kind: sum(count for awaited, count in by_type.items() if _kind_of(awaited) == kind) for kind in KINDS}
 
 
 def _kind_of(lock_type: str) -> LockKind:

@@ -20,9 +20,20 @@ _RIGHT_TO_CANCEL = "SELECT quote_ident(current_user), pg_has_role('pg_signal_bac
 
 @dataclass(frozen=True, slots=True)
 class Server:
-    sources: tuple[Source, ...]
+    role: str  # Quoted.
+    reads_all_stats: bool
+    tracks_activities: bool
     connections_max: int  # What ordinary roles may use.
     deadlocks: int | None
+
+    def sources(self, *, tracks_everyone: bool) -> tuple[Source, ...]:
+        grant = f"GRANT pg_read_all_stats TO {self.role};"
+        tracking = _turn_on("track_activities") + "\n-- Also reset it for any role or database that turns it off."
+        return (
+            _source("sessions", "other roles' sessions and transactions", self.reads_all_stats, grant),
+            _source("activity", "what each session is doing", self.tracks_activities and tracks_everyone, tracking),
+            _source("deadlocks", "the count of deadlocks", self.deadlocks is not None, _turn_on("track_counts")),
+        )
 
 
 class _Deadlocks:
@@ -48,13 +59,12 @@ def _deadlocks_of(target: str, address: str) -> _Deadlocks:
 
 def read_server(connection: Connection, target: str) -> Server:
     ((role, reads_all, counts, tracks, limit, databases, deadlocks),) = connection.query(_SERVER)
-    sources = (
-        Source("sessions", "other roles' sessions and transactions", reads_all, f"GRANT pg_read_all_stats TO {role};"),
-        Source("activity", "what each session is doing, and since when", tracks, _turn_on("track_activities")),
-        Source("deadlocks", "the count of deadlocks", counts, _turn_on("track_counts")),
-    )
     total = _deadlocks_of(target, connection.peer_address).total(dict(zip(databases, deadlocks, strict=True)))
-    return Server(sources, limit, total if counts else None)
+    return Server(role, reads_all, tracks, limit, total if counts else None)
+
+
+def _source(name: str, shows: str, available: bool, fix: str) -> Source:
+    return Source(name, shows, available, "" if available else fix)
 
 
 def _turn_on(setting: str) -> str:
@@ -63,4 +73,4 @@ def _turn_on(setting: str) -> str:
 
 def right_to_cancel(connection: Connection) -> Source:
     ((role, granted),) = connection.query(_RIGHT_TO_CANCEL)
-    return Source("cancel", "cancelling other roles' statements", granted, f"GRANT pg_signal_backend TO {role};")
+    return _source("cancel", "cancelling other roles' statements", granted, f"GRANT pg_signal_backend TO {role};")

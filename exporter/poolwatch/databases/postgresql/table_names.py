@@ -61,6 +61,11 @@ class TableNames:
         if problems:
             raise QueryError("; ".join(sorted(problems)))
 
+    def witnesses(self, relations: Mapping[Relation, Sequence[int]]) -> set[int]:
+        """The waiters whose statements `names` will need."""
+        unnamed = (waiters for relation, waiters in relations.items() if relation not in self._names)
+        return {one for waiters in unnamed for one in waiters[:_MAX_STATEMENTS]}
+
     def names(
         self, relations: Mapping[Relation, Sequence[int]], processes: Mapping[int, Process]
     ) -> dict[Relation, Table]:
