@@ -6,20 +6,19 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
-from pathlib import Path
 
 from sqlalchemy import QueuePool, create_engine, text
 
 import poolwatch
+from poolwatch.model.labels import MAX_NAMES
 
-WORKER_SECONDS = 3
+WORKER_ROUNDS = 100
 ANY_THREAD = {"check_same_thread": False}
 
 
-def churn(seconds):
+def churn(rounds, pause=0.02):
     """Every pool, operation and key has a name that never comes again."""
-    end = time.monotonic() + seconds
-    while time.monotonic() < end:
+    for _ in range(rounds):
         name = f"n{os.getpid()}-{time.monotonic_ns()}"
         engine = poolwatch.watch(create_engine("sqlite://", poolclass=QueuePool, connect_args=ANY_THREAD), name=name)
 
@@ -30,15 +29,15 @@ def churn(seconds):
         with poolwatch.watch(ThreadPoolExecutor(2), name=name) as pool:
             list(pool.map(task, range(20)))
         engine.dispose()
-        time.sleep(0.02)
+        time.sleep(pause)
 
 
-if sys.argv[1] == "worker":
-    churn(WORKER_SECONDS)
+if sys.argv[1:] == ["worker"]:
+    churn(WORKER_ROUNDS)
 else:
-    Path(sys.argv[1]).write_text(str(os.getpid()))
+    churn(MAX_NAMES + 1, pause=0)  # Series may grow up to the cap on names, so start from there.
     for number in count():
         with subprocess.Popen([sys.executable, __file__, "worker"]) as worker:
-            churn(WORKER_SECONDS)
+            churn(WORKER_ROUNDS)
             if number % 2:
                 worker.kill()

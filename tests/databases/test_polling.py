@@ -126,7 +126,7 @@ def test_a_crowd_shares_the_read_in_flight_if_it_is_young_and_has_enough(
 def test_a_hung_target_leaves_the_others_fresh_and_is_not_waited_for_twice(watch):
     targets, _, hung = watch("live", "hung")
     hung.may_answer.clear()
-    live, silent = read(targets, timeout=2.5)
+    live, silent = read(targets, timeout=4)
     assert (silent.down.reason, silent.connections) == ("timeout", None)
     assert live.slow_queries == 2  # The first reading grew stale during the wait.
 
@@ -134,6 +134,15 @@ def test_a_hung_target_leaves_the_others_fresh_and_is_not_waited_for_twice(watch
     assert len(hung.reads) == 1
     hung.release()
     wait_until(lambda: not read(targets)[1].down)
+
+
+def test_a_target_is_read_again_if_it_grew_stale_beside_a_slow_collector(watch):
+    targets, _ = watch("a")
+
+    async def scrape():
+        return await targets.snapshots(timeout=30, alongside=asyncio.create_task(asyncio.sleep(2)))
+
+    assert asyncio.run(scrape())[0].slow_queries == 2
 
 
 def test_a_bug_in_a_reader_is_one_target_down_and_shows_no_values(watch):

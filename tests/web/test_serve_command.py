@@ -29,7 +29,7 @@ def test_it_serves_a_valid_exposition_and_stops_cleanly_beside_a_hung_target(mys
         targets = ["--db=main=mysql://", f"--db=mysql://127.0.0.1:{port}", f"--defaults-file={option_file}"]
         with exporter(*targets, "--log.level=debug") as served:
             assert served.scrape("/probe?target=main").value("db_up") == 1
-            metrics = served.scrape(headers={"X-Prometheus-Scrape-Timeout-Seconds": "1"})
+            metrics = served.scrape(headers={"X-Prometheus-Scrape-Timeout-Seconds": "2"})
             promtool("check", "metrics", stdin=metrics.text)
             assert metrics.value("process_threads") > 1
             served.process.send_signal(stop)

@@ -9,12 +9,15 @@ from contextlib import suppress
 
 from prometheus_client import CollectorRegistry
 
+from poolwatch.api.registries import books_for
 from poolwatch.cli.options import add_database_arguments, add_web_arguments, targets_from
 from poolwatch.cli.own_process import allow_enough_sockets, defer_rarely_used_imports
 from poolwatch.databases.targets import Targets
 from poolwatch.errors import PoolwatchError
-from poolwatch.serving import sources_for
+from poolwatch.instrument.stacks import read_stacks
+from poolwatch.metrics.catalogue import application_families
 from poolwatch.web.server import Server
+from poolwatch.web.sources import Sources
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +36,9 @@ def run(options: argparse.Namespace) -> int:
     defer_rarely_used_imports()
 
     targets = Targets(targets_from(options))
-    with Server(sources_for(targets, CollectorRegistry()), options.listen_address, options.web_config_file) as server:
+    process = books_for(CollectorRegistry()).snapshot  # It watches no pool, so this is its CPU, memory and the like.
+    sources = Sources(targets, lambda: application_families(process()), process, read_stacks)
+    with Server(sources, options.listen_address, options.web_config_file) as server:
         log.info("listening on %s, with %d target(s)", server.url, len(targets.names))
         if not targets.names:
             log.warning("no database to watch; name one with --db, --defaults-file or --config.file")

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from poolwatch.databases.poller import Poller
 from poolwatch.databases.shared_call import SharedCall
@@ -70,18 +71,28 @@ class Targets:
             watched.call.join(deadline - time.monotonic())
 
     async def snapshots(
-        self, names: Iterable[str] | None = None, *, timeout: float = DEFAULT_TIMEOUT_SECONDS, detail: bool = False
+        self,
+        names: Iterable[str] | None = None,
+        *,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        detail: bool = False,
+        alongside: asyncio.Future[Any] | None = None,
     ) -> list[DatabaseSnapshot]:
-        """Fresh snapshots within `timeout`. A target that has not answered by then is down."""
+        """Fresh snapshots within `timeout`. A target that has not answered by then is down.
+
+        `alongside` is other work that the caller will wait for, after which the snapshots should still be fresh.
+        """
         everyone = self._watched
         chosen = [everyone[name] for name in (everyone if names is None else names) if name in everyone]
         deadline = time.monotonic() + timeout
-        # Among several, the quick ones may grow stale while a slow one is awaited. Time is kept to read them again.
-        reserve = min(_MAX_AGE_SECONDS, timeout / 5) if len(chosen) > 1 else 0.0
+        # A quick target may grow stale while something slow is awaited. Time is kept to read it again.
+        reserve = min(_MAX_AGE_SECONDS, timeout / 5)
         reads_before = {one: one.reads for one in chosen}
-        answers = await _ask(chosen, detail, timeout - reserve)
+        answers = await _ask(chosen, detail, timeout - reserve if len(chosen) > 1 else timeout)
         for one in reads_before.keys() - answers.keys():
             one.overdue_read = reads_before[one]
+        if alongside and not alongside.done():
+            await asyncio.wait([alongside], timeout=deadline - reserve - time.monotonic())
         now = time.monotonic()
         stale = [one for one, (snapshot, at) in answers.items() if not snapshot.down and now - at > _MAX_AGE_SECONDS]
         answers |= await _ask(stale, detail, min(deadline - now, _MAX_AGE_SECONDS))

@@ -5,7 +5,6 @@ import gzip
 import logging
 import time
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from aiohttp import web
 from prometheus_client.exposition import choose_encoder, gzip_accepted
@@ -20,11 +19,12 @@ from poolwatch.web.sources import Sources
 
 log = logging.getLogger(__name__)
 
-MAX_TIMEOUT_SECONDS = 60.0
+_MAX_TIMEOUT_SECONDS = 60.0
 _ANSWER_SECONDS = 0.5  # Of a scrape's timeout, this much is kept for rendering and the network.
 _ANSWER_SECONDS_PER_TARGET = 0.01
 # Up to this, rendering takes a few milliseconds, and handing it to a thread would be a good part of the cost.
-_SMALL_SAMPLES, _SMALL_TARGETS = 1000, 2
+_SMALL_SAMPLES = 1000
+_TARGET_SAMPLES = 200
 
 
 class _Families(list[Family]):
@@ -40,6 +40,7 @@ class Scrapes:
         self._families = SharedCall("poolwatch-collect", lambda _: list(sources.families()))
         self._own_families = SharedCall("poolwatch-collect-own", lambda _: application_families(sources.application()))
         self._failing = False
+        self._rendering = asyncio.Lock()  # A crowd of scrapers gets one of the process's threads, and not one each.
 
     def routes(self) -> list[web.RouteDef]:
         return [web.get("/metrics", self._metrics), web.get("/probe", self._probe), web.get("/sd", self._discovery)]
@@ -53,11 +54,11 @@ class Scrapes:
         deadline = time.monotonic() + timeout
         pending = self._families.request()
         try:
-            databases = await self._sources.targets.snapshots(timeout=timeout)
+            databases = await self._sources.targets.snapshots(timeout=timeout, alongside=pending)
             families = await self._application(pending, deadline)
         finally:
             pending.cancel()
-        return await _respond(request, families, databases)
+        return await self._respond(request, families, databases)
 
     async def _application(self, pending: asyncio.Future[list[Family]], deadline: float) -> list[Family]:
         """Another collector in the registry may fail, or wait for the very pool that is stuck. Ours still go out."""
@@ -68,11 +69,7 @@ class Scrapes:
             if not self._failing:
                 log.exception("a collector failed or hangs, so /metrics has only poolwatch's series until it recovers")
             self._failing = True
-            try:
-                async with asyncio.timeout(_ANSWER_SECONDS):
-                    return await self._own_families.request()
-            except TimeoutError:
-                raise web.HTTPServiceUnavailable(text="The pools could not be read in time.\n") from None
+            return await self._own_families.request()
         self._failing = False
         return families
 
@@ -83,7 +80,7 @@ class Scrapes:
         if names[0] not in self._sources.targets:
             raise web.HTTPNotFound(text="No target has that name. /sd lists them.\n")
         databases = await self._sources.targets.snapshots(names, timeout=_time_to_collect(request, 1))
-        return await _respond(request, [], databases)
+        return await self._respond(request, [], databases)
 
     async def _discovery(self, request: web.Request) -> web.Response:
         """Sends Prometheus back to the address at which it found this exporter."""
@@ -95,26 +92,31 @@ class Scrapes:
             ]
         )
 
+    async def _respond(
+        self, request: web.Request, families: list[Family], databases: Sequence[DatabaseSnapshot]
+    ) -> web.Response:
+        encode, content_type = choose_encoder(",".join(request.headers.getall("Accept", [])))
+        # Over loopback, compressing costs more than it saves.
+        compress = gzip_accepted(request.headers.get("Accept-Encoding", "")) and not is_loopback(request.remote or "")
+
+        def render() -> bytes:
+            body: bytes = encode(_Families([*families, *database_families(databases)]))
+            return gzip.compress(body, compresslevel=1) if compress else body
+
+        headers = {"Content-Type": content_type, **({"Content-Encoding": "gzip"} if compress else {})}
+        size = sum(len(one.samples) for one in families) + sum(
+            _TARGET_SAMPLES + len(one.locks.waits) for one in databases
+        )
+        if size <= _SMALL_SAMPLES:
+            return web.Response(body=render(), headers=headers)
+        async with self._rendering:
+            return web.Response(body=await asyncio.to_thread(render), headers=headers)
+
 
 def _time_to_collect(request: web.Request, targets: int) -> float:
     try:
         allowed = float(request.headers.get("X-Prometheus-Scrape-Timeout-Seconds", "nan"))
     except ValueError:
         allowed = 0.0
-    allowed = min(allowed, MAX_TIMEOUT_SECONDS) if allowed > 0 else DEFAULT_TIMEOUT_SECONDS + _ANSWER_SECONDS
+    allowed = min(allowed, _MAX_TIMEOUT_SECONDS) if allowed > 0 else DEFAULT_TIMEOUT_SECONDS + _ANSWER_SECONDS
     return max(allowed - _ANSWER_SECONDS - _ANSWER_SECONDS_PER_TARGET * targets, allowed / 2)
-
-
-async def _respond(request: web.Request, families: list[Family], databases: Sequence[DatabaseSnapshot]) -> web.Response:
-    encode: Any
-    encode, content_type = choose_encoder(",".join(request.headers.getall("Accept", [])))
-    # Over loopback, compressing costs more than it saves.
-    compress = gzip_accepted(request.headers.get("Accept-Encoding", "")) and not is_loopback(request.remote or "")
-
-    def render() -> bytes:
-        body: bytes = encode(_Families([*families, *database_families(databases)]))
-        return gzip.compress(body, compresslevel=1) if compress else body
-
-    small = len(databases) <= _SMALL_TARGETS and sum(len(family.samples) for family in families) <= _SMALL_SAMPLES
-    headers = {"Content-Type": content_type, **({"Content-Encoding": "gzip"} if compress else {})}
-    return web.Response(body=render() if small else await asyncio.to_thread(render), headers=headers)
