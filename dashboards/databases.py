@@ -173,7 +173,7 @@ def _long_work(db: Subject) -> list[list[Panel]]:
             ),
             graph(
                 "Guard actions",
-                "What `poolwatch guard` reported or cancelled, per minute. Empty unless it is watching, and is scraped.",
+                "What `poolwatch guard` reported or cancelled, per minute. Empty unless it watches and is scraped.",
                 "short",
                 [guard.total(actions, "", "reason", "outcome")],
             ),

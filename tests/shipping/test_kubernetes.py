@@ -39,7 +39,8 @@ def test_the_rule_resource_holds_every_shipped_group_and_promtool_accepts_it(res
     spec = resources["PrometheusRule"]["spec"]
     assert {group["name"]: group for group in spec["groups"]} == {group["name"]: group for group in GROUPS}
     (tmp_path / "rules.yml").write_text(json.dumps(spec))
-    assert f"{len(RULES)} rules found" in promtool("check", "rules", tmp_path / "rules.yml")
+    # The one lint is for rules of the same name, and Java's series are recorded under poolwatch's names on purpose.
+    assert f"{len(RULES)} rules found" in promtool("check", "rules", "--lint=none", tmp_path / "rules.yml")
     assert len(json.dumps(spec)) < 200_000  # `kubectl apply` copies it into an annotation, of at most 256 KiB.
 
 
