@@ -39,6 +39,9 @@ dashboards: .venv/dev
 	$(BIN)/python -m dashboards
 	$(BIN)/python -m deploy
 
+docs: .venv/dev
+	$(BIN)/python -m tests.docs.metric_reference
+
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \
 		--no-header --no-annotate pyproject.toml --output-file requirements.lock

@@ -37,6 +37,7 @@ class Pool:
 
 class _Page(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
 
     def do_GET(self):
         # Too large for a client to buffer, so its connection stays taken until the body is read.

@@ -18,8 +18,8 @@ CONDA = {
     "mysql-8.4": ["mysql-server 8.4.*", "mysql-client 8.4.*"],
     "mysql-9": ["mysql-server 9.*", "mysql-client 9.*"],
     "postgresql": ["postgresql 18.*"],
-    "python-newest": ["python 3.15.* *_cp315"],
-    "python-free-threaded": ["python-freethreading 3.14.*"],
+    "python-newest": ["python 3.15.* *_cp315", "libpq"],
+    "python-free-threaded": ["python-freethreading 3.14.*", "libpq"],
     "docker-compose": ["docker-compose"],
     "kubectl": ["kubernetes-client"],
 }
@@ -31,7 +31,7 @@ DEBIAN = {
     "mysqld-exporter": ["prometheus-mysqld-exporter"],
     "postgres-exporter": ["prometheus-postgres-exporter"],
     "chromium": ["chromium", "chromium-common", "fonts-dejavu-core"],
-    "cpython-tests": ["libpython3.11-testsuite", "libpython3.11-stdlib"],
+    "cpython-tests": ["libpython3.11-testsuite", "libpython3.11-stdlib", "libpython3.11-minimal", "python3.11-minimal"],
     "systemd": ["systemd"],
 }
 

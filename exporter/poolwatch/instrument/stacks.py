@@ -1,9 +1,12 @@
 """Where every thread is now. For a person who asks; never on the scrape path."""
 
+import faulthandler
 import os
+import re
 import sys
 import threading
 import traceback
+from itertools import islice
 
 from poolwatch.instrument.workers import WORKERS
 from poolwatch.model.threads import ThreadStack
@@ -16,16 +19,29 @@ def frames_are_safe_to_read() -> bool:
     return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
 
 
-def _frames_by_thread() -> dict[int, list[str]]:
-    if not frames_are_safe_to_read():
-        return {thread.ident: [] for thread in threading.enumerate() if thread.ident}
+def _walk_frames() -> dict[int, list[str]]:
     return {
         ident: [
             f"{frame.f_code.co_filename}:{line} in {frame.f_code.co_name}"
-            for (frame, line), _ in zip(traceback.walk_stack(top), range(_MAX_FRAMES), strict=False)
+            for frame, line in islice(traceback.walk_stack(top), _MAX_FRAMES)
         ]
         for ident, top in sys._current_frames().items()
     }
+
+
+def _dump_frames() -> dict[int, list[str]]:
+    """faulthandler pauses every thread while it writes. It stops at 100 threads, and the rest get no frames."""
+    import tempfile  # Not at start-up, which it would slow.
+
+    with tempfile.TemporaryFile("w+", errors="replace") as dump:
+        faulthandler.dump_traceback(dump, all_threads=True)
+        dump.seek(0)
+        sections = re.findall(r"hread (0x\w+) .*\n((?:  .*\n)*)", dump.read())
+    frames: dict[int, list[str]] = {thread.ident: [] for thread in threading.enumerate() if thread.ident}
+    for ident, lines in sections:
+        places = re.findall(r'File "(.*)", line (\S+) in (.*)', lines)
+        frames[int(ident, 16)] = [f"{path}:{line} in {function}" for path, line, function in places]
+    return frames
 
 
 def read_stacks() -> list[ThreadStack]:
@@ -33,5 +49,5 @@ def read_stacks() -> list[ThreadStack]:
     pools = {ident: ledger.name for ident, (ledger, _) in WORKERS.copy().items()}
     return [
         ThreadStack(os.getpid(), ident, names.get(ident, ""), pools.get(ident, ""), tuple(reversed(frames)))
-        for ident, frames in _frames_by_thread().items()
+        for ident, frames in (_walk_frames() if frames_are_safe_to_read() else _dump_frames()).items()
     ]
