@@ -129,8 +129,13 @@ class Stage:
         self._wait_until_gone([session])
 
     def _wait_until_gone(self, sessions):
-        listed = "SELECT ID FROM information_schema.PROCESSLIST"
-        wait_until(lambda: {row[0] for row in self.execute(listed)}.isdisjoint(sessions), timeout=120)
+        def gone():
+            return {row[0] for row in self.execute("SELECT ID FROM information_schema.PROCESSLIST")}.isdisjoint(
+                sessions
+            )
+
+        # MySQL 9 fails that query for as long as any statement holds binary data.
+        wait_until(gone, timeout=120, ignoring=pymysql.OperationalError)
 
     def close(self):
         # Newest first, so that no waiter gets to run.

@@ -105,9 +105,11 @@ def test_deadlocks_and_lock_wait_timeouts_are_counted(stock):
     one, other = stock.session(*HOLD), stock.session("BEGIN", "UPDATE orders SET n = 1 WHERE id = 2")
     with pytest.raises(pymysql.OperationalError, match="1205"):
         stock.session("SET innodb_lock_wait_timeout = 1", HOLD[1])
-    stock.run(one, "UPDATE customers SET n = 1")  # The heavier transaction survives.
+    # The lighter transaction is the victim. MySQL 5.7 counts a deadlock only if that one was already waiting.
+    stock.run(other, "UPDATE customers SET n = 1")
     stock.row_waiters(1, "UPDATE orders SET n = 2 WHERE id = 2", session=one)
+    stock.run(other, HOLD[1])
     with pytest.raises(pymysql.OperationalError, match="1213"):
-        stock.run(other, HOLD[1])
+        stock.answer(one)
     after = look(stock.server)
     assert (after.deadlocks - before.deadlocks, after.lock_wait_timeouts - before.lock_wait_timeouts) == (1, 1)

@@ -76,19 +76,27 @@ def test_slow_queries_are_counted_in_all_and_for_each_core_table(stock):
     stock.block("SELECT SLEEP(600), 'FROM customers'", "User sleep")
     stock.session("BEGIN", "SELECT * FROM customers")
     core = ((stock.schema, "orders"), (stock.schema, "customers"))
-    before = look(stock.server).slow_queries
-    stock.session("SET long_query_time = 0", "SELECT SLEEP(0.01)")
     db = wait_until(
         lambda: (db := look(stock.server, slow_query_seconds=1, core_tables=core)).slow_queries_running == 2 and db
     )
     assert db.core_table_slow_queries_running == dict(zip(core, (1, 0), strict=True))
-    assert db.slow_queries > before
+
+
+def test_the_slow_query_counter_rises_or_is_absent_but_is_never_a_false_zero(stock):
+    needs_the_log = look(stock.server).slow_queries is None
+    assert needs_the_log == (stock.server.flavour == "mysql-5.7")
+    with set_globally(stock.server, "slow_query_log", int(needs_the_log)):
+        before = look(stock.server).slow_queries
+        stock.session("SET long_query_time = 0", "SELECT SLEEP(0.01)", "DO 0")
+        assert look(stock.server).slow_queries > before
 
 
 def test_bytes_in_no_encoding_in_a_statement_break_nothing(stock):
     stock.session("BEGIN", "SELECT * FROM orders")
-    ddl = stock.block(b"/* deploy */ ALTER TABLE orders ADD COLUMN c VARBINARY(9) DEFAULT _binary'\xff\xc3\x00'")
-    assert look(stock.server, detail=True).sessions[ddl].kind == look(stock.server).sessions[ddl].kind == "ddl"
+    ddl = stock.send(b"/* deploy */ ALTER TABLE orders ADD COLUMN c VARBINARY(9) DEFAULT _binary'\xff\xc3\x00'")
+    wait_until(lambda: look(stock.server).locks.waiters["metadata"])
+    for settings in ({}, {"detail": True}, {"core_tables": ((stock.schema, "orders"),)}):
+        assert look(stock.server, **settings).sessions[ddl].kind == "ddl"
 
 
 def test_users_that_differ_only_in_case_or_hold_odd_characters_get_a_series_each(stock):

@@ -1,8 +1,10 @@
 """The statements of chosen sessions."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
+from poolwatch.databases.engine import QueryError
 from poolwatch.databases.mysql.capabilities import Capabilities
 from poolwatch.databases.mysql.census import Census
 from poolwatch.databases.mysql.connection import Connection
@@ -16,6 +18,7 @@ _PROCESS_LIST = """SELECT ID, TIME, CAST(DB AS BINARY), CAST(LEFT(INFO, 16384) A
 _EVENTS = """
     SELECT THREAD_ID, IF(END_EVENT_ID IS NULL, TIMER_WAIT, NULL), CAST(IF(END_EVENT_ID, SQL_TEXT, '') AS BINARY)
     FROM performance_schema.events_statements_current WHERE NESTING_EVENT_LEVEL = 0 AND THREAD_ID IN ({})"""
+_CANNOT_CONVERT = 3854  # MySQL 9's process list fails whole if any session's statement holds binary data.
 PICOSECONDS = 1e12
 
 
@@ -45,11 +48,19 @@ class Activity:
         new = (census.group_of.keys() & sessions) - self._asked
         self._asked |= new
         if busy := [session for session in new if not census.group_of[session].idle]:
-            for session, seconds, schema, raw in self._connection.query(self._query.format(listed(busy))):
+            for session, seconds, schema, raw in self._running(listed(busy)):
                 self._keep(session, text(raw), text(schema), max(seconds or 0, 0))
         if new and self._capabilities.statement_events:
             self._read_events([thread for thread, session in census.id_of_thread.items() if session in new])
         return {session: self.statements[session] for session in sessions if session in self.statements}
+
+    def _running(self, sessions: str) -> Sequence[tuple[Any, ...]]:
+        try:
+            return self._connection.query(self._query.format(sessions))
+        except QueryError as error:
+            if error.code != _CANNOT_CONVERT or not self._capabilities.threads:
+                raise
+            return self._connection.query(_THREADS.format(sessions))
 
     def _read_events(self, threads: list[int]) -> None:
         census = self._census

@@ -12,12 +12,14 @@ from poolwatch.model.database import Source
 
 _VARIABLES = """SHOW GLOBAL VARIABLES WHERE Variable_name IN (
     'version', 'performance_schema', 'performance_schema_max_metadata_locks', 'performance_schema_max_table_handles',
-    'thread_handling', 'hostname', 'port', 'socket', 'admin_port', 'extra_port', 'bind_address', 'skip_networking')"""
+    'thread_handling', 'hostname', 'port', 'socket', 'admin_port', 'extra_port', 'bind_address', 'skip_networking',
+    'slow_query_log')"""
 _MDL = "wait/lock/metadata/sql/mdl"
 _SWITCHED_ON = f"""
     SELECT NAME FROM performance_schema.setup_consumers WHERE ENABLED = 'YES' UNION ALL
     SELECT NAME FROM performance_schema.setup_instruments WHERE ENABLED = 'YES' AND (NAME IN
         ('{_MDL}', 'wait/lock/table/sql/handler', 'error') OR NAME = 'transaction' AND TIMED = 'YES')"""
+_LOG_SLOW = "SET GLOBAL slow_query_log = ON;"
 _MAY_CANCEL = re.compile(r"GRANT [\w, ]*\b(?:ALL PRIVILEGES|SUPER|CONNECTION[_ ]ADMIN)\b[\w, ]* ON \*\.\* ")
 # Denied, or no such table, column or engine. Any other failure says nothing about what can be seen.
 _ABSENT_CODES = (1044, 1054, 1109, 1142, 1143, 1146, 1227, 1286)
@@ -40,6 +42,11 @@ class Capabilities:
 def is_mariadb(variables: Mapping[str, str]) -> bool:
     """Decides only names and advice, never what is read."""
     return "mariadb" in variables["version"].lower()
+
+
+def counts_slow_queries(variables: Mapping[str, str]) -> bool:
+    """MySQL 5.7 counts only those that it logs. To probe for that would add to the very counter."""
+    return variables.get("slow_query_log") == "ON" or not variables["version"].startswith("5.")
 
 
 def probe(connection: Connection) -> Capabilities:
@@ -111,6 +118,7 @@ def probe(connection: Connection) -> Capabilities:
         ),
         _source("transactions", "open and idle transactions", process or transactions, fixes.process()),
         _source("lock_errors", "deadlocks and lock-wait timeouts", lock_errors, for_errors),
+        _source("slow_queries", "the server's count of slow queries", counts_slow_queries(variables), [_LOG_SLOW]),
     )
     return Capabilities(
         variables,

@@ -1,6 +1,6 @@
 """The server's own counters. They cost the same however many sessions wait."""
 
-from poolwatch.databases.mysql.capabilities import Capabilities
+from poolwatch.databases.mysql.capabilities import Capabilities, counts_slow_queries
 from poolwatch.databases.mysql.connection import Connection
 
 _STATUS = """SHOW GLOBAL STATUS WHERE Variable_name IN (
@@ -27,9 +27,10 @@ def read_status(connection: Connection, capabilities: Capabilities | None) -> di
         "connections_refused": status["Connection_errors_max_connections"],
         "connections_aborted": status["Aborted_connects"] + status["Aborted_clients"],
         "threads_running": status["Threads_running"],
-        "slow_queries": status["Slow_queries"],
         "row_waiters": status["Innodb_row_lock_current_waits"],
     }
+    if capabilities and counts_slow_queries(capabilities.variables):
+        figures["slow_queries"] = status["Slow_queries"]
     # MariaDB shows the pool's counters, as zeros, even when it has no pool.
     if capabilities and capabilities.variables.get("thread_handling") == "pool-of-threads":
         figures["thread_pool_threads"] = status["Threadpool_threads"]
