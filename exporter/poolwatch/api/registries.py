@@ -48,7 +48,7 @@ class _Books(Books):
 
     def snapshot(self, *, with_process: bool = True) -> ApplicationSnapshot:
         under_way = requests_under_way(None if self is _published else self)
-        application = super().snapshot() if with_process else super().snapshot(with_process=False)
+        application = super().snapshot(with_process=with_process)
         return replace(application, operations=merge_by_name([*application.operations, *under_way]))
 
 
@@ -64,7 +64,7 @@ class _Collector:
 
         application = _shown(self._books)
         families = application_families(application)
-        if any(getattr(process, "unshared", False) for process in application.processes):
+        if any(process.unshared for process in application.processes):
             # Each scrape reaches another worker. Under one set of labels, their counters would jump up and down.
             pid = str(os.getpid())
             for family in families:

@@ -26,14 +26,16 @@ RouteFinder = Callable[[], str | None]
 
 
 class Request:
-    __slots__ = ("books", "find_own_route", "find_route", "method", "status")
+    __slots__ = ("books", "find_own_route", "find_route", "method", "route", "status")
 
     def __init__(self, books: Books, method: str) -> None:
         self.books = books
         self.method = method
         self.status = 0
-        self.find_route: RouteFinder | None = None  # The framework's.
-        self.find_own_route: RouteFinder | None = None  # The user's, which wins.
+        # The first of these three to give a template wins.
+        self.find_own_route: RouteFinder | None = None  # The user's.
+        self.route: str | None = None  # From a framework that tells,
+        self.find_route: RouteFinder | None = None  # or one that must be asked.
         _STARTED_AT[self] = monotonic()
 
     @property
@@ -43,7 +45,7 @@ class Request:
     def ledger(self, without_route: str) -> OperationLedger:
         try:
             own, framework = self.find_own_route, self.find_route
-            route = (own and own()) or (framework and framework())
+            route = (own and own()) or self.route or (framework and framework())
             # A refused method has no route, or a scanner could make ten series of each one.
             if route and self.status != _METHOD_NOT_ALLOWED:
                 name = f"{self.method if self.method in _METHODS else 'OTHER'} {route}"

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import time
 from typing import TYPE_CHECKING
 
 import psutil
@@ -39,7 +40,12 @@ def _join() -> Membership:
 
 
 def _remove_as_owner(membership: Membership, owner: int) -> None:
-    if os.getpid() == owner:
+    if os.getpid() != owner:
+        return
+    # Workers that have just been killed let go in a moment. A successor, after gunicorn's USR2, does not.
+    for _ in range(20):
         membership.leave()
         if not directory.is_in_use(membership.directory):
             directory.remove(membership.directory)
+            return
+        time.sleep(0.05)

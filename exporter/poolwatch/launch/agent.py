@@ -12,12 +12,16 @@ from poolwatch.prefork.member_file import DIRECTORY_VARIABLE, Membership
 if TYPE_CHECKING:
     from poolwatch.instrument.books import Books
 
+# The modules that frameworks.py acts on. It is too heavy to import just to ask.
 _FRAMEWORKS = (
     "aiohttp.web_app",
     "django.core.handlers.asgi",
+    "django.core.handlers.base",
     "django.core.handlers.wsgi",
+    "fastapi.routing",
     "flask.app",
     "starlette.applications",
+    "starlette.routing",
 )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from poolwatch.instrument.books import Books
 from poolwatch.middleware import aiohttp, asgi, wsgi
-from poolwatch.middleware.routes import follow
+from poolwatch.middleware.routes import FOLLOWERS, follow
 
 
 def _around_wsgi(kind: Any, books: Books) -> None:
@@ -43,18 +43,18 @@ def _around_aiohttp(kind: Any, books: Books) -> None:
     kind._handle = recorded
 
 
-# By module: the application's class, how to wrap it, and the module that does the routing.
-_APPLICATIONS: dict[str, tuple[str, Callable[[Any, Books], None], str | None]] = {
-    "aiohttp.web_app": ("Application", _around_aiohttp, None),
-    "django.core.handlers.asgi": ("ASGIHandler", _around_asgi, "django.core.handlers.base"),
-    "django.core.handlers.wsgi": ("WSGIHandler", _around_wsgi, "django.core.handlers.base"),
-    "flask.app": ("Flask", _around_wsgi, "flask.app"),
-    "starlette.applications": ("Starlette", _around_asgi, "starlette.routing"),
+_APPLICATIONS: dict[str, tuple[str, Callable[[Any, Books], None]]] = {
+    "aiohttp.web_app": ("Application", _around_aiohttp),
+    "django.core.handlers.asgi": ("ASGIHandler", _around_asgi),
+    "django.core.handlers.wsgi": ("WSGIHandler", _around_wsgi),
+    "flask.app": ("Flask", _around_wsgi),
+    "starlette.applications": ("Starlette", _around_asgi),
 }
 
 
 def record_requests(module: Any, books: Books) -> None:
-    name, wrap, router = _APPLICATIONS[module.__name__]
-    wrap(getattr(module, name), books)
-    if router:
-        follow(router)
+    if module.__name__ in FOLLOWERS:
+        follow(module.__name__)
+    if module.__name__ in _APPLICATIONS:
+        name, wrap = _APPLICATIONS[module.__name__]
+        wrap(getattr(module, name), books)

@@ -70,6 +70,20 @@ def _constructors(namer: Namer, *classes: str) -> Callable[[GetBooks, Any], None
     return hook
 
 
+def _sqlalchemy_constructor(namer: Namer, name: str) -> Callable[[GetBooks, Any], None]:
+    """create_engine sorts its arguments by reading each constructor's code, so the wrapper must have the same ones."""
+
+    def hook(books: GetBooks, module: Any) -> None:
+        def construct_and_watch(construct: Callable[..., None], pool: Any, /, *args: Any, **kwargs: Any) -> None:
+            construct(pool, *args, **kwargs)
+            _watch(books, pool, namer, sys._getframe(2))
+
+        kind = getattr(module, name)
+        kind.__init__ = sys.modules["sqlalchemy.util"].decorator(construct_and_watch)(kind.__init__)
+
+    return hook
+
+
 def _unnamed(pool: Any, maker: FrameType) -> None:
     return None
 
@@ -136,8 +150,8 @@ HOOKS: dict[str, Callable[[GetBooks, Any], None]] = {
     "uvloop": _constructors(_loop, "Loop"),
     "anyio._backends._asyncio": _constructors(_default_limiter, "CapacityLimiter"),
     "anyio.to_thread": _other_limiters,
-    "sqlalchemy.engine.base": _constructors(_engine, "Engine"),
-    "sqlalchemy.pool.impl": _constructors(_bare_pool, "QueuePool"),
+    "sqlalchemy.engine.base": _sqlalchemy_constructor(_engine, "Engine"),
+    "sqlalchemy.pool.impl": _sqlalchemy_constructor(_bare_pool, "QueuePool"),
     "dbutils.pooled_db": _constructors(_dbutils, "PooledDB"),
     "aiomysql.pool": _constructors(lambda pool, _: database(pool._conn_kwargs), "Pool"),
     "psycopg_pool": _constructors(_psycopg, "ConnectionPool", "AsyncConnectionPool"),

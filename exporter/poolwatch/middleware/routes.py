@@ -35,10 +35,6 @@ def _follow_flask(module: Any) -> None:
     module.Flask.create_url_adapter = noting
 
 
-def _django_route(match: Any) -> str:
-    return "/" + str(match.route).removeprefix("^").removesuffix("$")
-
-
 def _follow_django(module: Any) -> None:
     resolve_request = module.BaseHandler.resolve_request
 
@@ -46,43 +42,55 @@ def _follow_django(module: Any) -> None:
     def noting(handler: Any, request: Any) -> Any:
         match = resolve_request(handler, request)
         if recorded := getattr(request, "scope", request.META).get(KEY):
-            recorded.find_route = partial(_django_route, match)
+            recorded.route = "/" + str(match.route).removeprefix("^").removesuffix("$")
         return match
 
     module.BaseHandler.resolve_request = noting
 
 
-def _starlette_route(scope: Carrier, mounts: str, mount: object) -> str | None:
-    route = scope.get("route")
-    if route is None or route is mount:
-        return None
+def _starlette_template(route: Any, scope: Carrier) -> str:
     # FastAPI keeps the prefix of an included router apart from the route.
     included = scope["fastapi"].get("effective_route_context") if "fastapi" in scope else None
-    if included is not None and route in (included.original_route, included.starlette_route):
+    if included is not None and included.original_route is route:
         route = included.starlette_route or included
-    template = getattr(route, "path_format", None)  # A Host has none.
-    return mounts + template if template else mounts or None
+    template: str = scope.get(_MOUNTS, "") + route.path_format
+    return template
+
+
+def _follow_starlette_route(kind: Any, *, is_mount: bool = False) -> None:
+    handle = kind.handle
+
+    @wraps(handle)
+    def noting(route: Any, scope: Carrier, receive: Any, send: Any) -> Any:
+        if recorded := scope.get(KEY):
+            try:
+                template = _starlette_template(route, scope)
+                if is_mount:
+                    scope[_MOUNTS] = template.removesuffix("/{path}")
+                # A mounted application with routes of its own may yet match none of them.
+                recorded.route = None if is_mount and route.routes else template
+            except AttributeError as error:
+                tell_once("cannot tell routes in this version of FastAPI or Starlette", error)
+        return handle(route, scope, receive, send)
+
+    kind.handle = noting
 
 
 def _follow_starlette(module: Any) -> None:
-    call = module.Router.__call__
+    _follow_starlette_route(module.Route)
+    _follow_starlette_route(module.Mount, is_mount=True)
 
-    @wraps(call)
-    async def noting(router: Any, scope: Carrier, receive: Any, send: Any) -> None:
-        if recorded := scope.get(KEY):
-            # Each mounted application has a router of its own, and a middleware may have copied the scope.
-            mounts = ((_MOUNTS in scope and _starlette_route(scope, *scope[_MOUNTS])) or "").removesuffix("/{path}")
-            scope[_MOUNTS] = mounts, scope.get("route")
-            recorded.find_route = partial(_starlette_route, scope, *scope[_MOUNTS])
-        await call(router, scope, receive, send)
 
-    module.Router.__call__ = noting
+def _follow_fastapi(module: Any) -> None:
+    if "handle" in vars(module.APIRoute):  # Otherwise it has Starlette's.
+        _follow_starlette_route(module.APIRoute)
 
 
 FOLLOWERS: dict[str, Callable[[Any], None]] = {
     "flask.app": _follow_flask,
     "django.core.handlers.base": _follow_django,
     "starlette.routing": _follow_starlette,
+    "fastapi.routing": _follow_fastapi,
 }
 
 

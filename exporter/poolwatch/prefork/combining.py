@@ -1,7 +1,8 @@
 """What must be settled before many processes' snapshots can be added up."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from poolwatch.model.application import PARTS, ApplicationSnapshot, ConnectionPoolSnapshot, ExecutorSnapshot
 from poolwatch.model.labels import MAX_NAMES, OTHER
@@ -22,29 +23,34 @@ def _never_used(pool: Pool) -> bool:
     return _at_rest(pool) and not (pool.submitted if isinstance(pool, ExecutorSnapshot) else pool.acquire.count)
 
 
-def without_spare_copies(records: Mapping[int, Record]) -> list[ApplicationSnapshot]:
+def without_spare_copies(processes: Sequence[tuple[int, Record]]) -> list[ApplicationSnapshot]:
     """A fork copies every pool, and a copy that no work can reach would count as free capacity.
 
     The spare copy is a multiprocessing child's until the child uses it, and otherwise the parent's while at rest.
     """
-    applications = {pid: record.application for pid, record in records.items()}
+    records = dict(processes)
+    spare: set[int] = set()  # By id.
+    for _, record in processes:
+        if parent := records.get(record.parent):
+            # uvicorn's workers come from multiprocessing too, and are known by their event loops.
+            is_helper = record.is_helper and not record.application.event_loops
+            for own, parents in _namesakes(record.application, parent.application):
+                if is_helper and _never_used(own):
+                    spare.add(id(own))
+                elif _at_rest(parents):
+                    spare.add(id(parents))
+
+    def kept(application: ApplicationSnapshot, part: str) -> Any:
+        return tuple(retire(pool) if id(pool) in spare else pool for pool in getattr(application, part))
+
+    applications = (record.application for _, record in processes)
+    return [replace(one, **{part: kept(one, part) for part in _POOLS}) for one in applications]
+
+
+def _namesakes(first: ApplicationSnapshot, second: ApplicationSnapshot) -> Iterator[tuple[Pool, Pool]]:
     for part in _POOLS:
-        live: dict[int, dict[str, Pool]] = {
-            pid: {pool.name: pool for pool in getattr(one, part) if pool.members} for pid, one in applications.items()
-        }
-        spare: dict[int, set[str]] = {}
-        for pid, record in records.items():
-            parents = live.get(record.parent, {})
-            for name in live[pid].keys() & parents.keys():
-                # uvicorn's workers come from multiprocessing too, and are known by their event loops.
-                if record.is_helper and not record.application.event_loops and _never_used(live[pid][name]):
-                    spare.setdefault(pid, set()).add(name)
-                elif _at_rest(parents[name]):
-                    spare.setdefault(record.parent, set()).add(name)
-        for pid, names in spare.items():
-            pools = tuple(retire(pool) if pool.name in names else pool for pool in getattr(applications[pid], part))
-            applications[pid] = replace(applications[pid], **{part: pools})
-    return list(applications.values())
+        others = {pool.name: pool for pool in getattr(second, part) if pool.members}
+        yield from ((pool, others[pool.name]) for pool in getattr(first, part) if pool.members and pool.name in others)
 
 
 def admit(names: Names, applications: Iterable[ApplicationSnapshot]) -> Names:

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from functools import cache
 
 import psutil
 
@@ -23,8 +24,16 @@ def _under_gunicorn() -> bool:
 
 def master() -> psutil.Process | None:
     """The process that started this one as its worker."""
-    me = psutil.Process()
-    parent = me.parent()
+    return _master_of(os.getpid())
+
+
+@cache
+def _master_of(pid: int) -> psutil.Process | None:
+    try:
+        me = psutil.Process(pid)
+        parent = me.parent()
+    except psutil.Error:  # /proc may hide another user's processes.
+        return None
     if parent is None:
         return None
     mine = _command(me)
@@ -38,7 +47,10 @@ def is_one_of_several() -> bool:
     if (parent := master()) is None:
         return _under_gunicorn()
     mine = _command(psutil.Process())
-    return sum(_command(child) == mine for child in parent.children()) > 1
+    try:
+        return sum(_command(child) == mine for child in parent.children()) > 1
+    except psutil.Error:  # The parent has gone, as it does when a program turns itself into a daemon.
+        return False
 
 
 def birth(process: psutil.Process) -> str:

@@ -51,12 +51,12 @@ class Store:
 
     def application(self) -> ApplicationSnapshot:
         archive, members = self._read()
-        live = {one.pid: one.record for one in members.values() if one.is_alive and one.record}
+        live = [(one.pid, one.record) for one in members.values() if one.is_alive and one.record]
         applications = [archive.totals, *_retired(members), *without_spare_copies(live)]
         names = admit(archive.names, applications)
         if names != archive.names or not all(one.is_alive for one in members.values()):
             self.tidy()
-        usage = ApplicationSnapshot(processes=(*map(_usage, live), *self._unseen()))
+        usage = ApplicationSnapshot(processes=(*(_usage(pid) for pid, _ in live), *self._unseen()))
         return merge_applications([*(fold(one, names) for one in applications), usage])
 
     def stacks(self) -> list[ThreadStack]:
