@@ -219,6 +219,13 @@ def test_a_server_in_trouble_is_asked_for_no_new_login(watch, monkeypatch, troub
     assert script.logins == 1
 
 
+def test_a_server_that_always_has_waiters_still_gets_a_new_login_in_the_end(watch, monkeypatch):
+    monkeypatch.setattr(poller, "RENEW_AMID_WAITERS_SECONDS", 0)
+    targets, script = watch("a")
+    script.locks = Locks({"user": 1})
+    wait_until(lambda: read(targets) and script.logins > 1)
+
+
 def test_an_account_allowed_one_connection_is_not_taken_for_revoked(watch, monkeypatch):
     monkeypatch.setattr(poller, "RENEW_SECONDS", 0)
     targets, script = watch("a")

@@ -13,6 +13,7 @@ from tests.servers.mysql import MONITOR_PASSWORD
 from tests.servers.processes import wait_until
 from tests.servers.prometheus import prometheus_server, promtool
 from tests.servers.proxy import hung_port
+from tests.staging.mysql import staged
 
 
 def sessions_of_monitor(server):
@@ -85,6 +86,33 @@ def test_sighup_reloads_the_targets_and_a_bad_file_keeps_the_old_ones(mysql, tmp
         served.process.send_signal(signal.SIGHUP)
         wait_until(lambda: "the old targets stay: 2 targets are named 'e'" in served.log.read_text())
         assert up() == ["b", "d"]
+
+
+def test_a_task_table_is_read_on_a_second_connection_and_left_alone_while_locked(any_mysql, tmp_path):
+    with staged(any_mysql) as stage:
+        stage.execute(
+            "CREATE TABLE jobs (status VARCHAR(9), at TIMESTAMP, KEY (status, at))",
+            "INSERT INTO jobs VALUES ('new', NOW()), ('new', NOW())",
+            "GRANT SELECT ON jobs TO monitor",
+        )
+        name = f"{stage.schema}.jobs"
+        table = {"table": name, "status_column": "status", "time_column": "at", "pending": ["new"]}
+        target = {"url": any_mysql.monitor_url, "task_tables": [{**table, "interval_seconds": 1}]}
+        (tmp_path / "targets.yml").write_text(json.dumps({"targets": [target]}))
+
+        def skipped():
+            return served.scrape().value("db_collector_skipped", collector=f"task_table:{name}")
+
+        with exporter(f"--config.file={tmp_path}/targets.yml") as served:
+            wait_until(lambda: served.scrape().value("db_task_table_rows", table=name) == 2)
+            wait_until(lambda: sessions_of_monitor(any_mysql) == 2)
+            holder = stage.session("BEGIN", "SELECT * FROM jobs")
+            stage.block("ALTER TABLE jobs ADD n INT")
+            wait_until(skipped, interval=0.2)
+            assert served.scrape().value("db_lock_waiters", kind="metadata") == 1
+            stage.run(holder, "COMMIT")
+            wait_until(lambda: skipped() == 0, interval=0.2)
+        stage.execute("REVOKE SELECT ON jobs FROM monitor")
 
 
 def test_prometheus_discovers_200_targets_and_splits_them_between_two_exporters(mysql, tmp_path):

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 # A kept connection hides a revoked login, a changed grant and a name that now points to another server.
 RENEW_SECONDS = 60.0
+RENEW_AMID_WAITERS_SECONDS = 900.0  # Some servers always have a waiter.
 # A quick task table is in the scrape that asked for it. A slow one is in the next.
 _TASK_TABLE_WAIT_SECONDS = 0.25
 _NEARLY_FULL = 0.9
@@ -76,7 +77,7 @@ class Poller:
     def _start_errands(self, snapshot: DatabaseSnapshot) -> None:
         if self._errand and self._errand.is_alive():
             return
-        renew = time.monotonic() >= self._login_tried_at + RENEW_SECONDS and _is_calm(snapshot)
+        renew = _is_time_to_renew(snapshot, time.monotonic() - self._login_tried_at)
         tables = self._tasks.due(snapshot.locks)
         if not (renew or tables):
             return
@@ -112,8 +113,9 @@ class Poller:
             self._failed_login = None
 
 
-def _is_calm(snapshot: DatabaseSnapshot) -> bool:
+def _is_time_to_renew(snapshot: DatabaseSnapshot, login_age: float) -> bool:
     """In trouble, a new connection could take the last free slot, and would forget which reads have backed off."""
     connections, limit = snapshot.connections, snapshot.connections_max
-    nearly_full = connections is not None and limit is not None and connections >= _NEARLY_FULL * limit
-    return not nearly_full and not any(snapshot.locks.waiters.values())
+    if connections is not None and limit is not None and connections >= _NEARLY_FULL * limit:
+        return False
+    return login_age >= (RENEW_AMID_WAITERS_SECONDS if any(snapshot.locks.waiters.values()) else RENEW_SECONDS)

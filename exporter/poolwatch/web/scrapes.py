@@ -24,7 +24,7 @@ _ANSWER_SECONDS = 0.5  # Of a scrape's timeout, this much is kept for rendering 
 _ANSWER_SECONDS_PER_TARGET = 0.01
 # Up to this, rendering takes a few milliseconds, and handing it to a thread would be a good part of the cost.
 _SMALL_SAMPLES = 1000
-_TARGET_SAMPLES = 200
+_TARGET_SAMPLES = 200  # A generous guess, for a target whose families are not built yet.
 
 
 class _Families(list[Family]):
@@ -104,9 +104,8 @@ class Scrapes:
             return gzip.compress(body, compresslevel=1) if compress else body
 
         headers = {"Content-Type": content_type, **({"Content-Encoding": "gzip"} if compress else {})}
-        size = sum(len(one.samples) for one in families) + sum(
-            _TARGET_SAMPLES + len(one.locks.waits) for one in databases
-        )
+        size = sum(len(family.samples) for family in families)
+        size += sum(_TARGET_SAMPLES + len(database.locks.waits) for database in databases)
         if size <= _SMALL_SAMPLES:
             return web.Response(body=render(), headers=headers)
         async with self._rendering:
