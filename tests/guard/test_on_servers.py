@@ -221,6 +221,13 @@ def test_on_postgresql_an_empty_transaction_block_is_aborted_only_on_request(sit
     wait_until(lambda: site.busy().isdisjoint(readers))
 
 
+@on_postgresql
+def test_on_postgresql_a_superusers_statement_is_beyond_it_and_the_log_says_why(site, guard, caplog):
+    site.pile_up(ddl_session=site.stage.session(user="postgres"))
+    assert actions(guard(site.url)) == {("blocking_ddl", "failed"): 1}
+    assert "superuser" in caplog.text.lower()
+
+
 def test_it_survives_the_server_going_away_and_says_when_it_cannot_see(guard, caplog):
     with postgresql_server() as server:
         dog = guard(server.monitor_url)

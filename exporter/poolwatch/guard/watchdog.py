@@ -34,7 +34,7 @@ class Watchdog:
         self._target = replace(target, task_tables=())
         self._policy = policy
         self._reader: Reader | None = None
-        self._connected_at = 0.0
+        self._renew_at = 0.0
         self._cases: dict[int, Case] = {}
         self._attempts: deque[float] = deque(maxlen=policy.cancels_per_minute)
         self._actions: Counter[tuple[Reason, Outcome]] = Counter()
@@ -70,7 +70,7 @@ class Watchdog:
             reader.close()
 
     def _connect(self) -> Reader:
-        self._reader, self._connected_at = open_reader(self._target), monotonic()
+        self._reader, self._renew_at = open_reader(self._target), monotonic() + _RENEW_SECONDS
         if self._policy.kill:
             self._check_grant(self._reader)
         return self._reader
@@ -94,8 +94,9 @@ class Watchdog:
                 if self._due(session, look) == "cancel":
                     self._cancel(reader, session)
                     return _SETTLE_SECONDS
-        lacks_grant = self._trouble or self._can_cancel is False
-        if lacks_grant and not self._cases and monotonic() - self._connected_at > _RENEW_SECONDS:
+        if not self._trouble and self._can_cancel is not False:  # A connection given up may not be had again.
+            self._renew_at = monotonic() + _RENEW_SECONDS
+        elif monotonic() > self._renew_at:
             self.close()
         return _INTERVAL_SECONDS
 

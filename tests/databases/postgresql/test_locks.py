@@ -185,6 +185,18 @@ def test_where_it_cannot_visit_it_names_the_table_from_statements_and_says_so(st
     assert "named from statements" in run_of(db, "table_names").detail
 
 
+def test_it_does_not_queue_to_log_in_to_a_database_whose_catalogue_is_locked(stage, postgresql, reader_of):
+    waiter, locker = stage.session(), stage.session("BEGIN", "LOCK pg_class", user="postgres")
+    stage.send("SELECT * FROM orders", waiter)
+    reader = reader_of(postgresql.monitor_url)
+    try:
+        db = wait_until(lambda: (db := reader.snapshot()).locks.roots and db)
+        assert "its catalogue is locked" in run_of(db, "table_names").detail
+        assert db.locks.roots[0].session_id == locker
+    finally:
+        stage.run(locker, "ROLLBACK")
+
+
 def test_waiters_are_still_counted_while_pg_locks_is_rested(stage, reader, monkeypatch):
     stage.pile_up(3)
     monkeypatch.setattr(collecting, "SLOW_READ_SECONDS", 0)

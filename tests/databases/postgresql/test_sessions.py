@@ -131,7 +131,7 @@ def test_odd_names_and_another_databases_encoding_break_nothing(postgresql, read
 def test_it_tells_what_cancelling_a_waiting_statement_would_abort(stage, reader, before, statement, kind, aborts):
     stage.session("BEGIN", "SELECT * FROM orders")
     waiter = stage.block(statement, session=stage.session(*before))
-    session = reader.snapshot().sessions[waiter]
+    session = reader.snapshot(detail=True).sessions[waiter]
     assert (session.kind, session.cancel_aborts) == (kind, aborts)
 
 

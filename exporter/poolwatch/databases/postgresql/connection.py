@@ -37,6 +37,8 @@ _REASONS: tuple[tuple[DownReason, str], ...] = (
     ("timeout", "timeout expired|timed out"),
     ("refused", "Connection refused|No such file|the database system is"),
 )
+DENIED = "42501"
+_ERROR_FIELDS = (pq.DiagnosticField.SQLSTATE, pq.DiagnosticField.MESSAGE_PRIMARY, pq.DiagnosticField.MESSAGE_DETAIL)
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)  # Neither needs a descriptor of its own.
 
 
@@ -78,13 +80,13 @@ class Connection:
             self.close()
             raise _unreachable(error) from None
         if result.status == pq.ExecStatus.FATAL_ERROR:
-            code, message = (
-                (result.error_field(field) or b"").decode(self._encoding, "backslashreplace")
-                for field in (pq.DiagnosticField.SQLSTATE, pq.DiagnosticField.MESSAGE_PRIMARY)
+            code, message, why = (
+                (result.error_field(field) or b"").decode(self._encoding, "backslashreplace") for field in _ERROR_FIELDS
             )
             if self._driver.closed:
                 raise UnreachableError("error", message or "the connection is lost")
-            raise QueryError(message, code)
+            # Only a refusal's detail is sure to quote no data.
+            raise QueryError(f"{message}: {why}" if why and code == DENIED else message, code)
         rows = Transformer(self._driver)
         rows.set_pgresult(result)
         return rows.load_rows(0, result.ntuples, tuple)

@@ -23,31 +23,27 @@ _KINDS_BY_TYPE: dict[str, LockKind] = {
 _ON_TRANSACTIONS = ("transactionid", "virtualxid", "spectoken")
 _STOPS_WRITERS = MODES.index("ShareLock")
 
-# It gives each lock that someone waits for. Every writer holds a lock on its own transaction, so those come as one
-# row. It also gives the "work" that some waiters hold: a wait for a transaction names no table, and a waiting DDL
-# may have writes behind it.
+# Each lock that someone waits for, which is never one on the fast path, and the rows that waiters have claimed.
+# Every writer holds a lock on its own transaction, so those come as one row.
 _LOCKS = f"""
-WITH locks AS MATERIALIZED (
-    SELECT locktype, database, relation, concat_ws(':', page, tuple, classid, objid, objsubid) AS place,
+SELECT locktype, database, relation, place, awaited, mode, pids, transactions, since FROM (
+    SELECT locktype, database, relation, concat(page, ':', tuple, ':', classid, ':', objid, ':', objsubid) AS place,
         CASE WHEN NOT granted THEN coalesce(transactionid::text, virtualxid) END AS awaited, mode, granted,
         array_agg(coalesce(pid, {PREPARED})) AS pids,
         string_agg(coalesce(transactionid::text, virtualxid), ' ') FILTER (WHERE granted) AS transactions,
-        array_agg(coalesce(date_part('epoch', waitstart - now()), 0)) FILTER (WHERE NOT granted) AS since
-    FROM pg_locks WHERE NOT (fastpath AND mode IN ('ExclusiveLock', 'AccessShareLock')) AND mode <> 'SIReadLock'
+        array_agg(coalesce(date_part('epoch', waitstart - now()), 0)) FILTER (WHERE NOT granted) AS since,
+        bool_or(NOT granted) OVER (PARTITION BY locktype, database, relation, page, tuple, classid, objid, objsubid)
+            AS is_contested
+    FROM pg_locks WHERE NOT fastpath AND mode <> 'SIReadLock'
     GROUP BY locktype, database, relation, page, tuple, classid, objid, objsubid, awaited, mode, granted
-), marked AS (
-    SELECT *, bool_or(NOT granted) OVER (PARTITION BY locktype, database, relation, place) AS is_contested,
-        granted AND locktype IN ('relation', 'tuple', 'object') AND mode <> 'AccessShareLock' AS is_work
-    FROM locks
-)
-SELECT locktype, database, relation, place, awaited, mode, pids, transactions, since, is_work FROM marked
-WHERE is_contested OR is_work AND EXISTS (
-    SELECT FROM unnest(pids) AS holder WHERE holder IN (
-        SELECT unnest(pids) FROM locks
-        WHERE NOT granted AND (locktype IN {_ON_TRANSACTIONS} OR locktype = 'relation' AND mode IN {MODES[_STOPS_WRITERS:]})
-    )
-)
-ORDER BY granted
+) AS locks WHERE is_contested OR locktype = 'tuple' ORDER BY granted
+"""
+# A change to a table keeps its lock until the transaction ends.
+_WORK = """
+SELECT database, relation, array_agg(pid) FROM pg_locks
+WHERE granted AND locktype IN ('relation', 'object') AND mode NOT IN ('AccessShareLock', 'SIReadLock')
+    AND pid = ANY ('{{{pids}}}')
+GROUP BY database, relation
 """
 
 
@@ -67,16 +63,16 @@ class _Queue:
 class LockTable:
     """A parallel worker's locks count as its leader's."""
 
-    def __init__(self, connection: Connection, leaders: Mapping[int, int]) -> None:
+    def __init__(self, connection: Connection, leaders: Mapping[int, int], *, detail: bool) -> None:
         self.waiting: set[int] = set()
         self.wants_strong_lock: set[int] = set()
         self._wants_transaction: set[int] = set()
-        self._holds_work: set[int] = set()
+        self.holds_no_work: set[int] = set()  # Of those that want a strong lock, and only in detail.
         self._writes_to: defaultdict[int, set[Relation]] = defaultdict(set)
         self._row_in: dict[int, Relation] = {}
         self._queues: defaultdict[_Object, _Queue] = defaultdict(_Queue)
         # Requests come first, so that of the held locks only those that matter are kept.
-        for lock_type, database, oid, place, awaited, mode, pids, held, since, is_work in connection.query(_LOCKS):
+        for lock_type, database, oid, place, awaited, mode, pids, held, since in connection.query(_LOCKS):
             sessions = [leaders.get(pid, pid) for pid in pids] if leaders else pids
             lock = _Object(lock_type, (database, oid) if oid else None, place, awaited)
             if since:
@@ -88,8 +84,9 @@ class LockTable:
                         queue.holders[MODES.index(mode)].add(holders[wanted.transaction])
             elif lock in self._queues:
                 self._queues[lock].holders[MODES.index(mode)].update(sessions)
-            if is_work:
-                self._note_work(lock, sessions)
+            if lock_type == "tuple" and lock.relation and not since:
+                self._row_in |= dict.fromkeys(self._wants_transaction.intersection(sessions), lock.relation)
+        self._read_work(connection, self.wants_strong_lock if detail else set())
         self._groups = [
             (lock, blockers, requests)
             for lock, queue in self._queues.items()
@@ -109,17 +106,15 @@ class LockTable:
         elif lock.type == "relation" and mode >= _STOPS_WRITERS:
             self.wants_strong_lock.update(starts)
 
-    def _note_work(self, lock: _Object, sessions: Sequence[int]) -> None:
-        self._holds_work |= self.wants_strong_lock.intersection(sessions)
-        if lock.relation:
-            for session in self._wants_transaction.intersection(sessions):
-                self._writes_to[session].add(lock.relation)
-                if lock.type == "tuple":
-                    self._row_in[session] = lock.relation
-
-    def holds_no_work(self, session: int) -> bool:
-        """Known only for those that want a strong lock. A change to a table keeps its lock to the end."""
-        return session in self.wants_strong_lock and session not in self._holds_work
+    def _read_work(self, connection: Connection, ddl: set[int]) -> None:
+        """A wait for a transaction names no table, and a waiting DDL may have writes behind it."""
+        unplaced = self._wants_transaction - self._row_in.keys()
+        self.holds_no_work = set(ddl)
+        if asked := ",".join(map(str, unplaced | ddl)):
+            for database, oid, sessions in connection.query(_WORK.format(pids=asked)):
+                self.holds_no_work.difference_update(sessions)
+                for session in unplaced.intersection(sessions) if oid else ():
+                    self._writes_to[session].add((database, oid))
 
     def relations(self) -> dict[Relation, list[int]]:
         """Each relation that may need a name, with the sessions that are known to wait for it."""

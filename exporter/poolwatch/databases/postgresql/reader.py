@@ -35,9 +35,7 @@ DIALECT = Dialect(
     roll_back_prepared="ROLLBACK PREPARED '<gid>'",
 )
 _SPARE_CONNECTIONS = 3  # With fewer free, a visit to another database could turn a client away.
-_CANCEL = f"""
-SELECT pg_cancel_backend(pid) FROM pg_stat_get_activity({{pid}}) WHERE state = 'active' AND {activity.STARTED} = {{started}}
-"""
+_CANCEL = "SELECT pg_cancel_backend(pid) FROM pg_stat_get_activity({pid}) WHERE state = 'active' AND {started} = {seen}"
 
 
 class PostgreSQLReader:
@@ -63,7 +61,7 @@ class PostgreSQLReader:
         is_nearly_full = bool(facts and facts.connections_max - fields.get("connections", 0) < _SPARE_CONNECTIONS)
 
         counts = locks.count_by_kind(census.awaited) if census and "sessions" in seen else {}
-        table = self._read_locks(counts, census.leaders if census else {})
+        table = self._read_locks(counts, census.leaders if census else {}, detail=detail)
         relations = table.relations() if table else {}
         no_visits = self._against_visits(is_nearly_full)
         run("table_names", lambda: self._table_names.look_up(relations, no_visits=no_visits))
@@ -103,18 +101,20 @@ class PostgreSQLReader:
 
     def cancel(self, session_id: int) -> None:
         """Only if it still runs the very statement that the last snapshot saw."""
-        started = self._started.get(session_id) or "NULL"
-        if self._connection.query(_CANCEL.format(pid=int(session_id), started=started)) != [(True,)]:
+        seen = self._started.get(session_id) or "NULL"
+        if self._connection.query(_CANCEL.format(pid=session_id, started=activity.STARTED, seen=seen)) != [(True,)]:
             raise QueryError("the statement had already ended")
 
     def close(self) -> None:
         self._connection.close()
 
-    def _read_locks(self, counts: Mapping[LockKind, int], leaders: Mapping[int, int]) -> locks.LockTable | None:
+    def _read_locks(
+        self, counts: Mapping[LockKind, int], leaders: Mapping[int, int], *, detail: bool
+    ) -> locks.LockTable | None:
         """Reading pg_locks briefly stops all locking on the server, so it is left alone while nobody waits."""
         is_calm = bool(counts) and not any(counts.values())
         return self._collectors.run(
-            "locks", lambda: None if is_calm else locks.LockTable(self._connection, leaders), costly=True
+            "locks", lambda: None if is_calm else locks.LockTable(self._connection, leaders, detail=detail), costly=True
         )
 
     def _against_visits(self, is_nearly_full: bool) -> str:
@@ -147,7 +147,7 @@ def _sessions(
                 process,
                 waits=waits,
                 wants_strong_lock=table is not None and pid in table.wants_strong_lock,
-                holds_no_work=table is not None and table.holds_no_work(pid),
+                holds_no_work=table is not None and pid in table.holds_no_work,
             )
     return sessions
 

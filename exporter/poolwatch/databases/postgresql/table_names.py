@@ -14,6 +14,7 @@ from poolwatch.databases.statements import Table, tables_in
 _KEEP_SECONDS = 60.0  # Another database's names, so that a long incident costs it one login a minute.
 _RETRY_SECONDS = 15.0
 _VISITING_SECONDS = 0.5  # In one snapshot, no visit starts later than this.
+_FIRST_USER_OID = 16384
 _MAX_RELATIONS = 1000  # In each database.
 _MAX_STATEMENTS = 20  # Read for each relation whose name is guessed.
 
@@ -53,10 +54,12 @@ class TableNames:
             self._here = {0, *(oid for oid, _, is_here in rows if is_here)}
         for database in wanted.keys() & self._here:
             self._names |= _read(self._connection, database, wanted[database], "")
+        # A login waits for a locked catalogue, and keeps its slot meanwhile, even after the client has given up.
+        locked = {database: "its catalogue is locked" for database, oid in relations if oid < _FIRST_USER_OID}
         problems = []
         for database in wanted.keys() & self._databases.keys():
             late = "there was no time left" if monotonic() > now + _VISITING_SECONDS else ""
-            if problem := no_visits or late or self._visit(database, wanted[database]):
+            if problem := no_visits or locked.get(database) or late or self._visit(database, wanted[database]):
                 problems.append(f"tables of {self._databases[database]} are named from statements, as {problem}")
         if problems:
             raise QueryError("; ".join(sorted(problems)))

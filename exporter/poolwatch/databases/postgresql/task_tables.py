@@ -7,7 +7,7 @@ from time import monotonic
 from typing import Any
 
 from poolwatch.databases.engine import QueryError
-from poolwatch.databases.postgresql.connection import Connection
+from poolwatch.databases.postgresql.connection import DENIED, Connection
 from poolwatch.databases.target import TaskTable
 from poolwatch.model.database import TaskPhase, TaskStatus, TaskTableSample
 
@@ -27,7 +27,7 @@ WHERE (nspname, relname) = ({schema}, {index})
 _OFFSET = re.compile(r"[-+]\d\d?:\d\d")
 _YEAR_5000 = 1e11
 _EXPLANATIONS = {
-    "42501": "{error}; it takes GRANT USAGE ON SCHEMA {schema} and GRANT SELECT ({status}, {time}) ON {table}, "
+    DENIED: "{error}; it takes GRANT USAGE ON SCHEMA {schema} and GRANT SELECT ({status}, {time}) ON {table}, "
     "and no row security",
     "42P01": "{error}; a task table must be in the database that the target's URL names",
     # The server's own message would quote a row's value.
