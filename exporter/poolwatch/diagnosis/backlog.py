@@ -110,7 +110,7 @@ def _explain(trend: Executor, rates: Flow | None) -> tuple[str, str, str, str, s
     if usual is None:
         needs = f"{unsure} a calm spell to compare with, and this pool has had none."
         return "backlog", "has a backlog", f"{rates_now}. {pace}.", shed, needs
-    workers = max(ceil(offered * current), (pool.max_workers or 0) + 1)
+    workers = max(ceil(round(offered * current, 1)), (pool.max_workers or 0) + 1)
     step = f"{shed} To keep up it needs at least {count(workers, 'worker')}."
     return (
         "more-traffic",

@@ -40,6 +40,15 @@ def application_blind_spots(seen: Observation) -> Iterator[Finding]:
                 )
             ],
         )
+    if seen.process and seen.process.now.unshared:
+        yield _blind(
+            "one-worker-only",
+            "poolwatch",
+            "",
+            "Only one process of a pre-fork server can be seen",
+            "The other workers' pools may be in any state.",
+            [Step("Start the server with `poolwatch run`, or call `poolwatch.merge_workers()` before it forks.")],
+        )
 
 
 def database_blind_spots(db: DatabaseSnapshot) -> Iterator[Finding]:

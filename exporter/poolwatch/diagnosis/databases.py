@@ -40,7 +40,6 @@ def down_finding(target: str, down: Down) -> Finding:
 def database_findings(db: DatabaseSnapshot, *, locked: bool) -> Iterator[Finding]:
     """`locked` is whether it has a lock pile-up, which also fills a server and slows its queries."""
     name = code(db.target)
-    role: Role = "effect" if locked else "cause"
 
     def finding(kind: str, role: Role, headline: str, story: str, *steps: Step) -> Finding:
         return Finding(kind, "warning", role, "database", db.target, headline, story, steps)
@@ -55,17 +54,17 @@ def database_findings(db: DatabaseSnapshot, *, locked: bool) -> Iterator[Finding
             f"{db.connections:,} of {db.connections_max:,} are taken{f': {listed(most)}' if most else ''}.",
             Step("Stop scaling the application up, and shrink the pools of the user that holds most."),
         )
+    # Behind a pile-up the next three are part of its story, and advice here could contradict it.
     core = [code(table_name(*table)) for table, running in db.core_table_slow_queries_running.items() if running]
-    if core or (db.slow_queries_running or 0) > thresholds.DB_SLOW_QUERIES:
+    if not locked and (core or (db.slow_queries_running or 0) > thresholds.DB_SLOW_QUERIES):
         slowest = _oldest([one for one in db.sessions.values() if one.state == "active" and not one.system])
         yield finding(
             "slow-queries",
-            role,
+            "cause",
             f"Database {name} is running slow queries{f' on {listed(core)}' if core else ''}",
             " ".join(facts(f"{db.slow_queries_running or len(core):,} are running now.", slowest and _quote(slowest))),
             Step("Stop or throttle whatever sends them, then look at their plan."),
         )
-    # Behind a pile-up these two are part of its story, and advice here could contradict it.
     if not locked and (idle := db.oldest_idle_transaction_seconds or 0) > thresholds.DB_IDLE_TRANSACTION_SECONDS:
         session = _oldest([one for one in db.sessions.values() if one.state == "idle_in_transaction"])
         yield finding(

@@ -43,9 +43,7 @@ def executor_findings(seen: Observation, trend: Executor, short_pools: set[str])
             f"Executor {code(pool.name)} submits tasks to itself",
             "If its tasks wait for those subtasks, it will deadlock the first time that every worker holds a parent.",
             [_SEPARATE_POOL],
-            [
-                f"{count(pool.nested_submits, 'nested submit')}, and {count(pool.nested_waits, 'wait')} on their futures."
-            ],
+            [f"{count(pool.nested_submits, 'nested submit')}, and {count(pool.nested_waits, 'wait')} on a future."],
         )
 
 

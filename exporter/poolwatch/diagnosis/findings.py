@@ -8,7 +8,6 @@ from typing import Literal, get_args
 Severity = Literal["critical", "warning", "blind", "info"]
 # A risk hurts nobody yet. An effect follows from a cause, whether or not that was found.
 Role = Literal["cause", "effect", "risk"]
-# The chain that a timeout travels down, from its far end.
 Link = Literal["database", "connection_pool", "event_loop", "executor", "operation", "poolwatch"]
 
 
@@ -33,14 +32,17 @@ class Finding:
     needs: str = ""  # What it would have to see to say more.
 
 
-_SEVERITIES, _ROLES, _LINKS = get_args(Severity), get_args(Role), get_args(Link)
+_SEVERITIES, _ROLES = get_args(Severity), get_args(Role)
+# Each can bring about those after it. Two kinds stand apart from their link, since they keep themselves going.
+_DEPTHS = ("deadlock", "database", "event_loop", "retry-loop", "connection_pool", "executor", "operation", "poolwatch")
 
 
 def most_causal_first(findings: Iterable[Finding]) -> list[Finding]:
-    return sorted(
-        findings,
-        key=lambda one: (_ROLES.index(one.role), _SEVERITIES.index(one.severity), _LINKS.index(one.link)),
-    )
+    def rank(finding: Finding) -> tuple[int, int, int]:
+        depth = _DEPTHS.index(finding.kind if finding.kind in _DEPTHS else finding.link)
+        return _ROLES.index(finding.role), _SEVERITIES.index(finding.severity), depth
+
+    return sorted(findings, key=rank)
 
 
 def verdict(findings: Iterable[Finding]) -> str:

@@ -13,8 +13,7 @@ from poolwatch.model.database import DatabaseSnapshot, Session
 class Holder:
     pool: ConnectionPoolSnapshot
     checkout: Checkout
-    target: str
-    session_id: int
+    db: DatabaseSnapshot
     session: Session | None  # None if the server's snapshot does not describe it.
 
 
@@ -33,7 +32,7 @@ class Holders:
                 if (far_end := checkout.session) and self.watches(far_end.address):
                     # One server may be watched under several names.
                     for db in self._servers[far_end.address]:
-                        holder = Holder(pool, checkout, db.target, far_end.id, db.sessions.get(far_end.id))
+                        holder = Holder(pool, checkout, db, db.sessions.get(far_end.id))
                         self.by_target[db.target][far_end.id] = holder
                     self.by_pool[pool.name].append(holder)
 

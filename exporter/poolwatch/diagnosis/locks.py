@@ -1,13 +1,13 @@
 """Lock pile-ups, told from the worker that waits to the session that is to blame."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import islice
 
 from poolwatch.diagnosis import thresholds
 from poolwatch.diagnosis.findings import Finding, Step, facts, severity
 from poolwatch.diagnosis.holders import Holder, workers_waiting
-from poolwatch.diagnosis.lock_tree import Node, Remedy, lock_tree, remedies, walk
+from poolwatch.diagnosis.lock_tree import Node, Remedy, lock_tree, remedies, suspects, walk
 from poolwatch.diagnosis.observation import Observation
 from poolwatch.diagnosis.words import code, count, listed, place, sentence, span, table_name, wait
 from poolwatch.model.database import PREPARED, DatabaseSnapshot, LockKind, LockWait, Session
@@ -44,7 +44,7 @@ class _PileUp:
         self.wait: LockWait = self.chain[-1].wait
         # Where blockers cannot be seen, a waiting DDL stands beside the crowd that it probably holds up.
         beside = (node.session for node in top.children if not top.ids and node not in self.chain[1:2])
-        self.suspect = next((one for one in beside if one and one.takes_strong_lock), None)
+        self.dam = next((one for one in beside if one and one.takes_strong_lock), None)
         self.pools = Counter(holders[session].pool.name for session in self.waiters if session in holders)
         self.crowded = len(self.waiters) >= _crowd(self.wait.kind)
 
@@ -75,18 +75,15 @@ class _PileUp:
             or [Step("Find what holds the lock, and let it finish. Hold back schema changes until then.")],
             facts(
                 f"The longest wait is {span(self.oldest)}.",
+                not self.top.ids and _suspects(db),
                 others and f"The lock is also held by {listed([_name(one) for one in others])}; all must let go.",
-                *(
-                    _quote(one)
-                    for one in (self.suspect, *(node.session for node in self.chain[:-1][:_MAX_LINKS]))
-                    if one
-                ),
+                *(_quote(one) for one in (self.dam, *(node.session for node in self.chain[:-1][:_MAX_LINKS])) if one),
             ),
             "" if self.top.ids else _what_would_name_the_root(db),
         )
 
     def _lock(self) -> str:
-        name = table_name(self.wait.schema, self.wait.table) or (self.suspect and table_name(*self.suspect.table))
+        name = table_name(self.wait.schema, self.wait.table) or (self.dam and table_name(*self.dam.table))
         return f"a {self.wait.kind} lock{f' on {code(name)}' if name else ''}"
 
     def _story(self, seen: Observation) -> str:
@@ -94,7 +91,7 @@ class _PileUp:
         links = [f"behind {_waiter(node.ids[0], node.session)}" for node in between[:_MAX_LINKS]]
         links += facts(
             len(between) > _MAX_LINKS and f"behind {len(between) - _MAX_LINKS:,} more",
-            self.suspect and f"probably behind {_waiter(self.suspect.id, self.suspect)}",
+            self.dam and f"probably behind {_waiter(self.dam.id, self.dam)}",
             f"behind {self._root()}",
         )
         waits_for = f"for {self._lock()}, {', '.join(links)}"
@@ -159,20 +156,23 @@ def _doing(session: Session) -> str:
 def _quote(session: Session) -> str:
     if session.id == PREPARED:
         return ""
-    whose = "the server's own" if session.system else f"user {code(session.user)}"
-    return f"Session {session.id}, {whose}: {code(session.statement) if session.statement else 'no statement'}."
+    whose = "the server's own" if session.system else f"of user {code(session.user)}"
+    ran = f"{'last ran' if session.state.startswith('idle') else 'runs'} {code(session.statement)}"
+    return f"Session {session.id}, {whose}, {ran if session.statement else 'shows no statement'}."
+
+
+def _suspects(db: DatabaseSnapshot) -> str:
+    named = [f"{_name(one.id)} ({_doing(one)})" for one in suspects(db)]
+    return f"Suspects, any of which may be innocent: {listed(named)}." if named else ""
 
 
 def _what_would_name_the_root(db: DatabaseSnapshot) -> str:
-    gaps: Sequence[str] = [
-        *(f"{source.shows}: {code(source.fix)}" for source in db.sources if not source.available and source.fix),
-        *(f"{code(run.name)}, which was not read: {code(run.detail)}" for run in db.collectors if run.skipped),
-    ]
-    return f"To name the blocker it would need {listed(gaps)}." if gaps else "The server does not say who holds it."
+    if all(source.available for source in db.sources) and all(run.success and not run.skipped for run in db.collectors):
+        return "To name the blocker it would need the server to say who holds this lock, which it does not."
+    return f"To name the blocker it would need the part of {code(db.target)} that it cannot see, listed below."
 
 
 def _counted_only(db: DatabaseSnapshot, kind: LockKind, waiters: int) -> Finding:
-    oldest = db.oldest_idle_transaction_seconds
     return Finding(
         "lock-pile-up",
         "critical",
@@ -182,6 +182,6 @@ def _counted_only(db: DatabaseSnapshot, kind: LockKind, waiters: int) -> Finding
         f"{count(waiters, 'session')} on {code(db.target)} wait for a {kind} lock",
         "The server counts them, but who waits for whom was not read.",
         [Step("Shed the traffic that takes this lock. With fewer waiters, the blocker can be read without harm.")],
-        facts(oldest and f"The oldest idle transaction, which need not be the blocker, is {span(oldest)} old."),
+        facts(_suspects(db)),
         _what_would_name_the_root(db),
     )

@@ -36,7 +36,7 @@ def operation_findings(seen: Observation, trend: Operation) -> Iterator[Finding]
     state = " and ".join(facts(slow and "slow", failing and "failing")) or "stuck"
     story = facts(
         failing and failed,
-        slow and p99 and p99 > limit and f"Its p99 is {span(p99)}, and its mean {span(mean(durations) or 0)}.",
+        slow and p99 and p99 > limit and f"Its p99 is about {span(p99)}, and its mean {span(mean(durations) or 0)}.",
         oldest > limit and f"{count(operation.in_progress, 'run')} in progress, the oldest for {span(oldest)}.",
     )
     yield Finding(
@@ -103,7 +103,8 @@ def blocked_loop(trend: Trend[EventLoopSnapshot]) -> Finding | None:
         return None
     return Finding(
         "event-loop-blocked",
-        "warning",
+        # Its pools' waiters stand still with it, and it must not rank below them.
+        severity(critical=blocked > thresholds.CONNECTION_ACQUIRE_CRITICAL_SECONDS),
         "cause",
         "event_loop",
         loop.name,

@@ -158,7 +158,7 @@ def _oldest_checkouts(seen: Observation, holders: Holders) -> Iterator[Json]:
             "seconds": pool.age(checkout.since),
             "site": checkout.site,
             "session_id": checkout.session and checkout.session.id,
-            "database": holder and holder.target,
+            "database": holder and holder.db.target,
             "state": holder and holder.session and holder.session.state,
         }
 

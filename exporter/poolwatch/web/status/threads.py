@@ -32,13 +32,15 @@ def as_text(groups: Sequence[StackGroup]) -> str:
 
 def _lines(groups: Sequence[StackGroup]) -> Iterator[str]:
     yield f"{sum(len(group.threads) for group in groups)} threads, most recent call last."
-    yield f"Unmoved: the same stack in {SAMPLES} samples, {SAMPLE_GAP_SECONDS:g} s apart, though perhaps in another task."
+    yield f"Unmoved: the same stack in {SAMPLES} samples, {SAMPLE_GAP_SECONDS:g} s apart, if not the same task."
     for pool, of_pool in groupby(groups, attrgetter("pool")):
         yield from ("", f"== Busy workers of {pool} ==" if pool else "== Other threads, and idle workers ==")
         for group in of_pool:
             count = len(group.threads)
             share = f"{count} of {group.pool_threads} ({count / group.pool_threads:.0%})"
-            names = [f"{one.name or one.ident} (pid {one.pid})" for one in group.threads[:_NAMES_SHOWN]]
+            names = [
+                f"{one.name or one.ident or 'every thread'} (pid {one.pid})" for one in group.threads[:_NAMES_SHOWN]
+            ]
             more = f" and {count - len(names)} more" if count > len(names) else ""
             yield from ("", f"{share}{f', {group.unmoved} unmoved' if group.frames else ''}: {', '.join(names)}{more}")
             yield from (f"    {frame}" for frame in group.frames or [_UNREADABLE])

@@ -41,7 +41,7 @@ function tick() {
   if (lost() !== shownAsLost) render();
   const contact = document.getElementById("contact");
   const since = new Date(heardAt).toLocaleTimeString();
-  const message = `No contact with poolwatch since ${since} (${failure || "no answer"}). Its health is unknown.`;
+  const message = `No contact with poolwatch since ${since} (${failure || "no answer"}). What is happening now is unknown.`;
   patch(contact, h("p", { id: "contact", role: "alert" }, shownAsLost && message));
   const ago = (seconds) => `${Math.round(seconds + (Date.now() - heardAt) / 1000)} s ago`;
   const facts = status && [

@@ -17,12 +17,12 @@ function forecast({ flow }) {
   return flow?.seconds_to_drain >= 1 ? `empty in ${span(flow.seconds_to_drain)}` : "";
 }
 
-// Each link of the chain, in the order that a request meets them. The plot follows the figure that it draws.
+// Each link of the chain, in the order that a request meets them. A plot is [what, value, format].
 const LINKS = {
   operation: {
     title: "Operations",
     part: "operations",
-    plot: ["p99", (row) => row.p99_seconds, span],
+    plot: ["p99 or oldest", (row) => Math.max(row.p99_seconds, row.oldest_seconds), span],
     columns: [
       [">Rate", (row) => rate(row.per_second)],
       [">p50", (row) => span(row.p50_seconds)],
@@ -35,7 +35,7 @@ const LINKS = {
   executor: {
     title: "Executors",
     part: "executors",
-    plot: ["Queue", (row) => row.queue_size, number],
+    plot: ["queue", (row) => row.queue_size, number],
     columns: [
       ["Busy workers", (row) => bar(row.workers_busy, row.workers_max, row.utilization_ratio)],
       [">Queue", (row) => bar(row.queue_size, row.queue_capacity, row.queue_fullness_ratio)],
@@ -51,7 +51,7 @@ const LINKS = {
   event_loop: {
     title: "Event loops",
     part: "event_loops",
-    plot: ["Lag p99", (row) => row.lag_p99_seconds, span],
+    plot: ["lag p99", (row) => row.lag_p99_seconds, span],
     columns: [
       [">Lag p99", (row) => span(row.lag_p99_seconds)],
       [">Blocked for", (row) => span(row.blocked_seconds)],
@@ -60,7 +60,7 @@ const LINKS = {
   connection_pool: {
     title: "Connection pools",
     part: "connection_pools",
-    plot: ["Waiters", (row) => row.waiters, number],
+    plot: ["waiters", (row) => row.waiters, number],
     columns: [
       ["In use", (row) => bar(row.in_use, row.max, row.utilization_ratio)],
       [">Waiters", (row) => number(row.waiters)],
@@ -74,7 +74,7 @@ const LINKS = {
   database: {
     title: "Databases",
     part: "databases",
-    plot: ["Lock waiters", lockWaiters, number],
+    plot: ["lock waiters", lockWaiters, number],
     columns: [
       ["Connections", (row) => bar(row.connections, row.connections_max)],
       ["Server", (row) => (row.down ? h("strong.loses", {}, `down: ${row.down.reason}`) : row.version)],
@@ -122,7 +122,7 @@ function linkTable(link, status, plots) {
   const troubles = status.findings.filter((finding) => finding.link === link && finding.severity !== "info");
   const severities = new Map(troubles.reverse().map((finding) => [finding.subject, finding.severity]));
   const rows = [...status[part]].sort((one, other) => severities.has(other.name) - severities.has(one.name));
-  const trend = [`${plot[0]}, over time`, (row) => plots.draw(`${link} ${row.name}`, plot[2])];
+  const trend = [`Trend: ${plot[0]}`, (row) => plots.draw(`${link} ${row.name}`, plot[2])];
   const all = [["Name", (row) => text(row.name)], ...columns, trend];
   return table(title, all, rows, (row) => severities.get(row.name) ?? "");
 }

@@ -1,0 +1,113 @@
+from dataclasses import replace
+
+import pytest
+
+from poolwatch.model.database import PREPARED, CollectorRun, Locks, LockWait, Session, Source
+from tests.diagnosis.snapshots import blocked_workers, findings, full_pool, kinds, pile_up, server
+
+READERS = range(1, 51)
+
+
+def test_one_sentence_joins_worker_pool_lock_root_and_remedy():
+    top, *rest = findings(
+        blocked_workers(),
+        full_pool(READERS),
+        full_pool([812], name="batch", waiters=0, oldest_waiter_at=None),
+        pile_up(READERS),
+    )
+
+    assert top.story == (
+        "25 of 25 workers of `web` wait for pool `main`; its 50 connections wait for a metadata lock on `shop.orders`, "
+        "behind an ALTER, behind session 812, idle in a transaction for 94 s, checked out at `billing.py:41`. "
+        "To release it: `KILL QUERY 815`, which cancels the ALTER; or `KILL 812`, which rolls that transaction back."
+    )
+    assert [(step.statement, step.loses_work) for step in top.steps] == [("KILL QUERY 815", False), ("KILL 812", True)]
+    assert [(one.kind, one.role) for one in rest] == [("pool-behind-lock", "effect"), ("stalled", "effect")]
+
+
+def test_equal_session_ids_on_another_server_are_not_joined():
+    pool = full_pool([*READERS, 812], address="192.0.2.2:3306")
+    lock, unexplained = findings(pool, pile_up(READERS))
+
+    assert lock.story.startswith("50 sessions wait for a metadata lock")
+    assert "checked out" not in lock.story
+    assert (unexplained.kind, unexplained.role) == ("long-holds", "cause")
+    assert "the server at `192.0.2.2:3306`" in unexplained.needs
+
+
+def test_a_pool_takes_its_sessions_from_its_own_server_among_several():
+    own = server([Session(one, "app", "idle") for one in READERS], target="own", address="192.0.2.2:3306")
+    found = findings(full_pool(READERS, address="192.0.2.2:3306"), own, pile_up(READERS))
+    assert "idle on `own`" in found[1].story
+
+
+@pytest.mark.parametrize(
+    ("readers", "seconds", "expected"),
+    [(4, 10.1, ["critical"]), (4, 10, ["warning"]), (3, 10.1, ["warning"]), (3, 10, []), (40, 0.2, [])],
+)
+def test_a_pile_up_is_critical_from_five_waiters_and_over_ten_seconds(readers, seconds, expected):
+    assert [one.severity for one in findings(pile_up(range(1, readers + 1), seconds=seconds))] == expected
+
+
+def test_a_standby_on_a_named_lock_is_no_finding():
+    sessions = [Session(1, "cron", "idle", 9000), Session(2, "cron", "waiting", 9000)]
+    assert kinds(server(sessions, [LockWait("user", "", "", (2,), 9000, (1,))])) == []
+
+
+def test_every_holder_of_the_lock_is_owned_up_to():
+    db = pile_up(READERS)
+    holders = [Session(one, "app", "idle_in_transaction", 5) for one in range(900, 910)]
+    waits = [replace(db.locks.waits[0], blockers=(812, *range(900, 910))), db.locks.waits[1]]
+    [top] = findings(server([*db.sessions.values(), *holders], waits))
+
+    assert "session 900, session 901, session 902 and 7 more; all must let go" in " ".join(top.evidence)
+    assert [step.statement for step in top.steps] == ["KILL QUERY 815", "KILL 812", "KILL 900", "KILL 901"]
+
+
+def test_separate_pile_ups_each_get_their_own_remedy():
+    db = pile_up(READERS)
+    sessions = [*db.sessions.values(), Session(700, "app", "idle_in_transaction", 30)]
+    rows = LockWait("row", "shop", "stock", tuple(range(100, 112)), 20, (700,))
+    first, second = findings(server(sessions, [*db.locks.waits, rows]))
+
+    assert [step.statement for step in first.steps] == ["KILL QUERY 815", "KILL 812"]
+    assert [step.statement for step in second.steps] == ["KILL 700"]
+    assert "a row lock on `shop.stock`" in second.headline
+
+
+def test_a_cancel_that_rolls_back_is_not_offered_as_harmless():
+    db = pile_up(READERS)
+    [top] = findings(replace(db, sessions={**db.sessions, 815: replace(db.sessions[815], cancel_aborts="transaction")}))
+    assert "`KILL QUERY 815`, which cancels the ALTER and rolls back its transaction" in top.story
+
+
+def test_a_prepared_transaction_is_not_called_a_session():
+    [top] = findings(server([Session(PREPARED, "", "prepared")], [LockWait("row", "", "", (1,), 30, (PREPARED,))]))
+    assert "behind a prepared transaction. To release it: `XA RECOVER`" in top.story
+
+
+def test_an_unseen_root_is_admitted_along_with_what_would_show_it():
+    alter = Session(815, "app", "waiting", 90, "ALTER TABLE orders ADD x INT", "ddl", table=("shop", "orders"))
+    gap = Source("metadata_locks", "the root", available=False, fix="INSTALL SONAME 'metadata_lock_info';")
+    top, blind = findings(server([alter], [LockWait("metadata", "", "", (815, *READERS), 90)], sources=(gap,)))
+
+    assert "on `shop.orders`, probably behind an ALTER, behind a session that cannot be seen" in top.story
+    assert [step.statement for step in top.steps] == ["KILL QUERY 815"]
+    assert "cannot see" in top.needs
+    assert blind.steps[0].statement == gap.fix
+
+
+def test_waiters_too_many_to_list_are_still_the_cause_and_not_a_slow_database():
+    skipped = CollectorRun("row_locks", True, 0, skipped=True, detail="too many waiters")
+    running = [Session(one, "app", "active", 20) for one in READERS]
+    db = server(running, locks=Locks({"row": 900}), collectors=(skipped,))
+    assert kinds(full_pool(READERS), db) == ["lock-pile-up", "pool-behind-lock", "database-partly-seen"]
+
+
+def test_a_chain_of_a_thousand_makes_a_short_sentence():
+    sessions = [Session(one, "app", "waiting" if one > 1 else "idle_in_transaction", 30) for one in range(1, 1001)]
+    [top] = findings(server(sessions, [LockWait("row", "shop", "t", (one,), 30, (one - 1,)) for one in range(2, 1001)]))
+
+    assert top.headline.startswith("999 sessions")
+    assert "behind session 1, idle in a transaction" in top.story
+    assert len(top.story) < 400

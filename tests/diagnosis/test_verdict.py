@@ -1,0 +1,110 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import yaml
+
+from poolwatch.diagnosis import thresholds
+from poolwatch.diagnosis.findings import verdict
+from poolwatch.model.application import EventLoopSnapshot, OperationSnapshot, ProcessSnapshot
+from poolwatch.model.database import CollectorRun, DatabaseSnapshot, Down, Source, TaskStatus, TaskTableSample
+from tests.diagnosis.snapshots import NOW, findings, kinds, server, took
+
+QUICK = OperationSnapshot("checkout", 1, duration=took((1000, 0.1)), finished={"ok": 1000})
+
+
+def after(*, slow=0, failed=0):
+    """QUICK, a hundred runs later."""
+    duration = QUICK.duration + took((100 - slow, 0.1), (slow, 6))
+    return replace(QUICK, duration=duration, finished={"ok": 1100 - failed, "timeout": failed})
+
+
+def tasks(phase, seconds):
+    return server(task_tables=(TaskTableSample("shop.tasks", NOW, (TaskStatus("X", phase, 3, seconds),)),))
+
+
+def test_every_threshold_is_the_default_of_the_alert_rules():
+    [group] = yaml.safe_load((Path(__file__).parents[2] / "alert_rules/thresholds.rules.yml").read_text())["groups"]
+    rules = [rule for rule in group["rules"] if rule["record"] == "poolwatch:threshold:default"]
+    defaults = {rule["labels"]["threshold"].upper(): float(rule["expr"].split()[0]) for rule in rules}
+    ours = {name: value for name, value in vars(thresholds).items() if name.isupper()}
+    assert ours == {name: defaults[name] for name in ours}
+
+
+@pytest.mark.parametrize(
+    ("parts", "kind"),
+    [
+        ([], "nothing-watched"),
+        ([ProcessSnapshot("", 1, read_at=NOW), replace(QUICK, members=0)], "nothing-watched"),
+        ([QUICK, ProcessSnapshot("", 4, read_at=NOW - 11)], "stale-worker"),
+        ([QUICK, ProcessSnapshot("", 1, read_at=NOW, unshared=True)], "one-worker-only"),
+        ([DatabaseSnapshot("db", Down("login", "Access denied"))], "database-down"),
+        ([server(sources=(Source("sessions", "sessions", available=False),))], "database-partly-seen"),
+        ([server(collectors=(CollectorRun("locks", False, 0),))], "database-partly-seen"),
+        ([server(collectors=(CollectorRun("locks", True, 0, skipped=True),))], "database-partly-seen"),
+    ],
+)
+def test_what_cannot_be_seen_is_never_ok(parts, kind):
+    assert kinds(*parts) == [kind]
+    assert verdict(findings(*parts)) == "blind"
+
+
+@pytest.mark.parametrize("reason", ["refused", "timeout", "full"])
+def test_a_database_outage_comes_before_its_symptoms(reason):
+    found = findings(after(failed=90), DatabaseSnapshot("db", Down(reason, "")), before=[QUICK])
+    assert [(one.kind, one.severity) for one in found] == [
+        ("database-down", "critical"),
+        ("operation-failing", "critical"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("now", "expected"),
+    [
+        (after(slow=1), []),
+        (after(slow=2), ["operation-slow"]),
+        (after(slow=2, failed=5), ["operation-slow"]),
+        (after(slow=6, failed=6), ["operation-slow-and-failing"]),
+        (after(failed=30), []),
+        (after(failed=31), ["operation-failing"]),
+        (replace(QUICK, in_progress=40, oldest_at=NOW - 6), ["operation-slow"]),
+        (replace(QUICK, repeats={"a": 99}), []),
+        (replace(QUICK, repeats={"a": 100}), ["retry-loop"]),
+    ],
+)
+def test_operations_cross_the_alerts_thresholds(now, expected):
+    assert kinds(now, before=[QUICK]) == expected
+
+
+def test_work_that_has_always_been_slow_is_quiet_until_it_is_stuck():
+    export = OperationSnapshot("export", 1, duration=took((50, 15)), in_progress=1, oldest_at=NOW - 12)
+    assert kinds(export, before=[replace(export, duration=took((45, 15)))]) == []
+    assert kinds(replace(export, oldest_at=NOW - 601)) == ["operation-stuck"]
+
+
+def test_a_rare_operation_that_keeps_failing_is_found_at_first_sight_but_not_held_against_it_for_ever():
+    broken = OperationSnapshot("refund", 1, finished={"error": 40})
+    assert "since the process started" in findings(broken, before=[broken], seconds=1)[0].story
+    assert kinds(broken, before=[broken], seconds=60) == []
+
+
+@pytest.mark.parametrize(
+    ("at_the_limit", "beyond", "kind"),
+    [
+        (
+            server(connections=85, connections_max=100),
+            server(connections=86, connections_max=100),
+            "database-nearly-full",
+        ),
+        (server(slow_queries_running=10), server(slow_queries_running=11), "slow-queries"),
+        (*(server(core_table_slow_queries_running={("a", "b"): running}) for running in (0, 1)), "slow-queries"),
+        (*(server(oldest_idle_transaction_seconds=age) for age in (300, 301)), "idle-transaction"),
+        (server(oldest_ddl_seconds=600), server(oldest_ddl_seconds=601), "long-ddl"),
+        (tasks("working", 600), tasks("working", 601), "task-table-stuck"),
+        (tasks("pending", 600), tasks("pending", 601), "task-table-backlog"),
+        (*(EventLoopSnapshot("main", 1, blocked_since=NOW - age) for age in (1, 1.1)), "event-loop-blocked"),
+    ],
+)
+def test_the_rest_are_silent_at_their_threshold_and_found_beyond_it(at_the_limit, beyond, kind):
+    assert verdict(findings(at_the_limit)) == "ok"
+    assert kinds(beyond) == [kind]

@@ -1,0 +1,61 @@
+"""Stages a scene, and reads its status as a person's browser would."""
+
+import json
+from contextlib import contextmanager
+
+from prometheus_client import CollectorRegistry
+
+import poolwatch
+from poolwatch.config.targets import parse_db
+from poolwatch.databases.targets import Targets
+from poolwatch.demo.scenes import staged
+from poolwatch.web.server import Server
+from poolwatch.web.sources import Sources
+from tests.servers.http import get
+from tests.servers.processes import wait_until
+
+
+def status(server):
+    return json.loads(get(f"{server.url}/api/status", timeout=60))
+
+
+def status_when(server, condition):
+    last = None
+
+    def arrived():
+        nonlocal last
+        return condition(last := status(server))
+
+    try:
+        wait_until(arrived, timeout=90, interval=0.3)
+    except AssertionError:
+        raise AssertionError(f"the findings stayed at {last['findings']}") from None
+    return last
+
+
+def kinds(answer):
+    return [finding["kind"] for finding in answer["findings"]]
+
+
+@contextmanager
+def scene(name, database=None):
+    """Yields the stage, which has not begun, and its endpoint."""
+    registry = CollectorRegistry()
+    with staged(name, registry=registry, db=database and parse_db(database.app_url)) as stage:
+        targets = [stage.scratch.inside(parse_db(f"db={database.monitor_url}"))] if database else []
+        with poolwatch.serve("127.0.0.1:0", registry=registry, db=targets) as server:
+            yield stage, server
+
+
+class FixedTargets(Targets):
+    def __init__(self, *snapshots):
+        super().__init__()
+        self.fixed = list(snapshots)
+
+    async def snapshots(self, *_, **__):
+        return self.fixed
+
+
+def showing(application, *databases, stacks=list):
+    """An endpoint for whatever the function `application` returns, and these snapshots of databases."""
+    return Server(Sources(FixedTargets(*databases), list, application, stacks), "127.0.0.1:0")

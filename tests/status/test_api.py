@@ -1,0 +1,110 @@
+import json
+import re
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from hypothesis import given
+from hypothesis import strategies as st
+from prometheus_client import CollectorRegistry
+
+import poolwatch
+from poolwatch.databases.poller import Poller
+from poolwatch.diagnosis.diagnose import diagnose
+from poolwatch.model.application import ApplicationSnapshot, OperationSnapshot
+from poolwatch.model.database import DatabaseSnapshot, Down
+from poolwatch.web.status import observer
+from poolwatch.web.status.report import report
+from tests.diagnosis.snapshots import application, blocked_workers, full_pool, observed, pile_up
+from tests.servers.processes import wait_until
+from tests.status.looking import kinds, showing, status, status_when
+
+CALM = application(OperationSnapshot("checkout", 1))
+
+
+def test_an_unopened_page_reads_nothing():
+    reads = []
+    with showing(lambda: reads.append("application") or CALM, stacks=lambda: reads.append("stacks") or []) as server:
+        assert reads == []
+        status(server)
+        after_one_look = len(reads)
+        time.sleep(2 * observer.REFRESH_SECONDS)
+        assert reads == ["application"] * after_one_look
+
+
+def test_twenty_viewers_read_a_database_no_oftener_than_one_scraper(mysql, monkeypatch):
+    reads, collect = [], Poller.collect
+    monkeypatch.setattr(Poller, "collect", lambda *arguments: reads.append(1) or collect(*arguments))
+    with poolwatch.serve("127.0.0.1:0", registry=CollectorRegistry(), db=mysql.monitor_url) as server:
+        wait_until(lambda: reads)  # The endpoint tries each target once when it starts.
+        began = time.monotonic()
+        with ThreadPoolExecutor(20) as viewers:
+            answers = list(viewers.map(lambda _: status_when(server, lambda one: one["window_seconds"] > 3), range(20)))
+        assert len(reads) - 1 <= 1 + (time.monotonic() - began) // 15
+    assert all(answer["databases"][0]["connections"] for answer in answers)
+
+
+def test_the_first_answer_already_has_rates():
+    with showing(lambda: CALM) as server:
+        answer = status(server)
+    assert answer["window_seconds"] >= observer.FIRST_WINDOW_SECONDS
+    assert answer["operations"][0]["per_second"] == 0
+    assert answer["operations"][0]["p99_seconds"] is None
+
+
+def test_the_readings_kept_cover_a_minute_in_bounded_memory():
+    watcher = observer.Observer.__new__(observer.Observer)
+    watcher._readings = []
+    for step in range(1000):
+        watcher._keep(observer.Reading(step * 1.5))
+    assert len(watcher._readings) < 20
+    assert 60 <= watcher._readings[-1].at - watcher._readings[0].at < 75
+
+
+def test_a_down_database_has_no_figures_rather_than_zeros():
+    with showing(ApplicationSnapshot, DatabaseSnapshot("db", Down("refused", "no route"))) as server:
+        answer = status(server)
+    [db] = answer["databases"]
+    assert answer["verdict"] == "critical"
+    assert (db["connections"], db["lock_waiters"], db["slow_queries_running"]) == (None, {}, None)
+
+
+def test_an_application_that_hangs_costs_one_thread_and_leaves_the_databases_in_view(monkeypatch):
+    monkeypatch.setattr(observer, "APPLICATION_TIMEOUT_SECONDS", 0.1)
+    release, calls = threading.Event(), []
+    with showing(lambda: (calls.append(1), release.wait(), CALM)[-1], pile_up(range(1, 9))) as server:
+        assert kinds(status(server)) == ["lock-pile-up", "application-unread"]
+        assert calls == [1]
+        release.set()
+        status_when(server, lambda answer: kinds(answer) == ["lock-pile-up"])
+
+
+def test_an_application_that_raises_is_blind_and_its_message_stays_out():
+    def fail():
+        raise RuntimeError("password=hunter2")
+
+    with showing(fail) as server:
+        answer = status(server)
+    assert answer["verdict"] == "blind"
+    assert "hunter2" not in str(answer)
+
+
+@given(st.text(st.characters(), min_size=1, max_size=30))
+def test_no_name_can_break_a_line_or_leave_its_backticks(name):
+    def told(name):
+        pool = full_pool([*range(1, 9), 812], name=name, site=f"x{name}x")
+        looping = OperationSnapshot(name, 1, repeats={name: 500})
+        db = pile_up(range(1, 9), table=name, user=name, alter=f"ALTER {name}", target=name)
+        seen = observed(blocked_workers(name, name), pool, looping, db)
+        answer = json.loads(json.dumps(report(seen, diagnose(seen))))
+        return [
+            text
+            for one in answer["findings"]
+            for text in (one["headline"], one["story"], *one["evidence"], *(step["text"] for step in one["steps"]))
+        ]
+
+    def outside_backticks(text):
+        return re.sub(r"`(?:[^`\\]|\\.)*`", "", text)
+
+    assert all(text.isprintable() for text in told(name))
+    assert list(map(outside_backticks, told(name))) == list(map(outside_backticks, told("plain")))
