@@ -511,7 +511,8 @@ spec:
           {{- range $roots }}
             {{- "\n" }}- {{ if eq .Labels.state "prepared" }}a prepared transaction
             {{- else }}session {{ printf "%.0f" .Value }} ({{ with .Labels.user }}user {{ . }}, {{ end }}
-              {{- .Labels.state | reReplaceAll "_" " " }}){{ end }}, with a {{ .Labels.kind }} lock
+              {{- .Labels.state | reReplaceAll "_" " " | reReplaceAll "unknown" "state unknown" }}){{ end }}
+            {{- "" }}, with a {{ .Labels.kind }} lock
             {{- if .Labels.table }} on {{ with .Labels.schema }}{{ . }}.{{ end }}{{ .Labels.table }}{{ end }}
           {{- end }}
 
@@ -526,8 +527,9 @@ spec:
                 {{- $ddl = printf "(%s) and ignoring (kind) topk(3, %s)" $ddl $tables }}
               {{- end }}
               {{- range query (printf "bottomk(3, %s)" $ddl) | sortByLabel "table" }}
-                {{- "\n" }}`{{ reReplaceAll "<id>" (printf "%.0f" .Value) $say.cancel_statement }}` cancels the waiting DDL
-                {{- with .Labels.table }} on {{ . }}{{ end }} that the rest queue behind; the root keeps its work.
+                {{- "\n" }}`{{ reReplaceAll "<id>" (printf "%.0f" .Value) $say.cancel_statement }}` cancels
+                {{- " " }}the waiting DDL{{ with .Labels.table }} on {{ . }}{{ end }}
+                {{- " " }}that the rest queue behind; the root keeps its work.
               {{- end }}
             {{- end }}
             {{- $seen := " " }}
@@ -602,7 +604,8 @@ spec:
           {{- range $roots }}
             {{- "\n" }}- {{ if eq .Labels.state "prepared" }}a prepared transaction
             {{- else }}session {{ printf "%.0f" .Value }} ({{ with .Labels.user }}user {{ . }}, {{ end }}
-              {{- .Labels.state | reReplaceAll "_" " " }}){{ end }}, with a {{ .Labels.kind }} lock
+              {{- .Labels.state | reReplaceAll "_" " " | reReplaceAll "unknown" "state unknown" }}){{ end }}
+            {{- "" }}, with a {{ .Labels.kind }} lock
             {{- if .Labels.table }} on {{ with .Labels.schema }}{{ . }}.{{ end }}{{ .Labels.table }}{{ end }}
           {{- end }}
 
@@ -617,8 +620,9 @@ spec:
                 {{- $ddl = printf "(%s) and ignoring (kind) topk(3, %s)" $ddl $tables }}
               {{- end }}
               {{- range query (printf "bottomk(3, %s)" $ddl) | sortByLabel "table" }}
-                {{- "\n" }}`{{ reReplaceAll "<id>" (printf "%.0f" .Value) $say.cancel_statement }}` cancels the waiting DDL
-                {{- with .Labels.table }} on {{ . }}{{ end }} that the rest queue behind; the root keeps its work.
+                {{- "\n" }}`{{ reReplaceAll "<id>" (printf "%.0f" .Value) $say.cancel_statement }}` cancels
+                {{- " " }}the waiting DDL{{ with .Labels.table }} on {{ . }}{{ end }}
+                {{- " " }}that the rest queue behind; the root keeps its work.
               {{- end }}
             {{- end }}
             {{- $seen := " " }}
@@ -693,7 +697,8 @@ spec:
           {{- range $roots }}
             {{- "\n" }}- {{ if eq .Labels.state "prepared" }}a prepared transaction
             {{- else }}session {{ printf "%.0f" .Value }} ({{ with .Labels.user }}user {{ . }}, {{ end }}
-              {{- .Labels.state | reReplaceAll "_" " " }}){{ end }}, with a {{ .Labels.kind }} lock
+              {{- .Labels.state | reReplaceAll "_" " " | reReplaceAll "unknown" "state unknown" }}){{ end }}
+            {{- "" }}, with a {{ .Labels.kind }} lock
             {{- if .Labels.table }} on {{ with .Labels.schema }}{{ . }}.{{ end }}{{ .Labels.table }}{{ end }}
           {{- end }}
 
@@ -708,8 +713,9 @@ spec:
                 {{- $ddl = printf "(%s) and ignoring (kind) topk(3, %s)" $ddl $tables }}
               {{- end }}
               {{- range query (printf "bottomk(3, %s)" $ddl) | sortByLabel "table" }}
-                {{- "\n" }}`{{ reReplaceAll "<id>" (printf "%.0f" .Value) $say.cancel_statement }}` cancels the waiting DDL
-                {{- with .Labels.table }} on {{ . }}{{ end }} that the rest queue behind; the root keeps its work.
+                {{- "\n" }}`{{ reReplaceAll "<id>" (printf "%.0f" .Value) $say.cancel_statement }}` cancels
+                {{- " " }}the waiting DDL{{ with .Labels.table }} on {{ . }}{{ end }}
+                {{- " " }}that the rest queue behind; the root keeps its work.
               {{- end }}
             {{- end }}
             {{- $seen := " " }}

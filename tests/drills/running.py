@@ -8,7 +8,9 @@ from tests.drills.staging import drill_ground
 
 class Outcome:
     def __init__(self, judges, ground):
-        self.table = _table(judges)
+        # Where this is seconds, the machine was too busy for the times to mean anything.
+        slowest = float(ground.prometheus.query("max(max_over_time(scrape_duration_seconds[1h]))")[0]["value"][1])
+        self.table = f"{_table(judges)}\nThe slowest scrape took {slowest:.2f} s."
         self.faults = {judge.drill.name: judge.faults() for judge in judges}
         rules = [rule for group in ground.prometheus.api("rules")["groups"] for rule in group["rules"]]
         self.faults["rules"] = [f"{rule['name']}: {rule['lastError']}" for rule in rules if rule.get("lastError")]

@@ -99,6 +99,11 @@ def test_a_long_query_as_the_root_is_cancelled_before_its_session_is_ended():
     says(PILE_UP | root(700, "active"), ON_ORDERS, ONE_ROOT, who, CANCEL_DDL, cancel, end(700))
 
 
+def test_a_root_whose_state_is_hidden_is_still_named():
+    who = "- session 812 (user app, state unknown), with a metadata lock on shop.orders"
+    says(waiters() | table() | root(812, "unknown"), ON_ORDERS, ONE_ROOT, who, end(812))
+
+
 def test_a_prepared_transaction_is_never_called_session_zero():
     says(
         PILE_UP | root(0, "prepared", user=""),
@@ -158,4 +163,4 @@ def test_names_full_of_quotes_and_braces_stay_text():
 def test_a_change_of_table_and_root_does_not_restart_the_alert():
     simulation = Simulation().given_steps([waiters()] * 5)
     simulation.given(dict.fromkeys(table() | root(1), "9 stale")).given(dict.fromkeys(table("users"), "_ 9x4"))
-    simulation.expect_firing(15, "MetadataLockPileUp").run()
+    simulation.expect_firing(15, "MetadataLockPileUp", severity="critical").run()

@@ -15,8 +15,8 @@ def behind_idle_transaction(stage: Stage) -> None:
     def forget_to_commit() -> None:
         connection = engine.connect()
         stage.callback(connection.invalidate)  # Unlike a rollback, this also works once someone has ended the session.
-        connection.execute(select(ORDERS).limit(1)).all()
         stage.root_session = connection.exec_driver_sql(stage.scratch.flavour.session_id).scalar_one()
+        connection.execute(select(ORDERS).limit(1)).all()
 
     stage.at_onset += [forget_to_commit, lambda: _migrate(stage, "ALTER TABLE orders ADD UNIQUE (items, id)")]
 

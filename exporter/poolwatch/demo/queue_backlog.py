@@ -6,7 +6,7 @@ from concurrent.futures import Executor
 from functools import partial
 from itertools import count
 
-from poolwatch.demo.stage import Dial, Stage, burst
+from poolwatch.demo.stage import Dial, Stage, offer
 
 
 def more_traffic(stage: Stage) -> None:
@@ -18,7 +18,7 @@ def more_traffic(stage: Stage) -> None:
         if time.monotonic() > deadline and next(numbers) % 6 == 0:
             raise TimeoutError("the caller has gone")
 
-    stage.repeat(arrivals, lambda: burst(pool, partial(job, time.monotonic() + 5), 1))
+    stage.repeat(arrivals, lambda: offer(pool, partial(job, time.monotonic() + 5)))
     stage.turn(arrivals, 50)
 
 
@@ -31,13 +31,13 @@ def slower_tasks(stage: Stage) -> None:
 def bursts(stage: Stage) -> None:
     """Each drains within the wait budget."""
     pool, job = _steady_pool(stage, Dial(0.2), per_second=5, max_queue=1000)
-    stage.at_onset.append(lambda: stage.repeat(Dial(1 / 20), lambda: burst(pool, job, 250)))
+    stage.at_onset.append(lambda: stage.repeat(Dial(1 / 20), lambda: offer(pool, job, 250)))
 
 
 def draining(stage: Stage) -> None:
     """One flood, after which 30 more tasks finish than arrive each second."""
     pool, job = _steady_pool(stage, Dial(0.5), per_second=10, max_queue=10_000)
-    stage.at_onset.append(lambda: burst(pool, job, 6000))
+    stage.at_onset.append(lambda: offer(pool, job, 6000))
 
 
 def _steady_pool(stage: Stage, seconds: Dial, per_second: float, max_queue: int) -> tuple[Executor, Callable[[], None]]:

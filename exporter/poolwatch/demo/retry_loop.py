@@ -6,7 +6,7 @@ from itertools import count
 from sqlalchemy import Column, DateTime, Index, Integer, MetaData, String, Table, func, select
 
 from poolwatch.databases.target import TaskTable
-from poolwatch.demo.stage import Dial, Stage, burst
+from poolwatch.demo.stage import Dial, Stage, offer
 
 TASKS = Table(
     "tasks",
@@ -22,7 +22,7 @@ TASKS = Table(
 class Billing:
     def __init__(self, stage: Stage, *, on_server: bool) -> None:
         self.stage = stage
-        self.provider_seconds: float | None = 0.003
+        self.provider_seconds: float | None = 0.007
         self.engine = stage.server_pool("tasks", 10) if on_server else stage.sqlite_pool("tasks", 10)
         TASKS.create(self.engine)
         if on_server:
@@ -37,7 +37,7 @@ class Billing:
         task = next(self._ids)
         with self.engine.begin() as connection:
             connection.execute(TASKS.insert().values(id=task, status="PENDING", version=version))
-        burst(self._workers, lambda: self._work(task), 1)
+        offer(self._workers, lambda: self._work(task))
 
     def _work(self, task: int) -> None:
         done = False

@@ -130,7 +130,8 @@ def query(engine: Engine, seconds: float) -> None:
         connection.exec_driver_sql("SELECT pause(?)", (seconds,)).all()
 
 
-def burst(pool: Executor, task: Callable[[], object], count: int) -> None:
+def offer(pool: Executor, task: Callable[[], object], count: int = 1) -> None:
+    """Submit as many of these as there is room for."""
     with suppress(QueueFullError):
         for _ in range(count):
             pool.submit(task)
