@@ -37,9 +37,11 @@ with (
     exporter(f"--config.file={config}") as served,
 ):
     process = psutil.Process(served.process.pid)
+    cpu = cpu_seconds(process)
     seconds, text = timed(served.url + "/metrics")
     assert count_up(text) == LIVE, served.log.read_text()
     report("/metrics, the first time: connecting, and finding out which hang", seconds, "s", at_most=10)
+    report("CPU for that", cpu_seconds(process) - cpu, "s")
 
     cpu = cpu_seconds(process)
     scrapes = [timed(served.url + "/metrics") for _ in range(ROUNDS)]

@@ -103,13 +103,15 @@ class Targets:
 async def _ask(
     chosen: Sequence[_Watched], detail: bool, timeout: float
 ) -> dict[_Watched, tuple[DatabaseSnapshot, float]]:
-    if not chosen:
+    if not chosen or timeout <= 0:
         return {}
     deadline = time.monotonic() + timeout
     hung = {one for one in chosen if one.hangs}
     futures = {one: one.call.request(detail=detail) for one in chosen}
     try:
-        await asyncio.wait([futures[one] for one in chosen if one not in hung] or futures.values(), timeout=timeout)
+        awaited = [futures[one] for one in chosen if one not in hung] or futures.values()
+        # Starting a fleet's threads has already used some of the time.
+        await asyncio.wait(awaited, timeout=deadline - time.monotonic())
         if unanswered := [futures[one] for one in hung if not futures[one].done()]:
             await asyncio.wait(unanswered, timeout=min(_HUNG_GRACE_SECONDS, deadline - time.monotonic()))
         return {one: future.result() for one, future in futures.items() if future.done() and not future.cancelled()}
