@@ -12,19 +12,15 @@ from tests.servers.mysql import mysql_server
 from tests.servers.processes import free_port, wait_until
 from tests.staging.mysql import staged
 
-# MariaDB's own way of showing metadata locks, and its thread pool.
-MARIADB = (
-    "--performance-schema=ON",
-    "--performance-schema-instrument=wait/lock/metadata/sql/mdl=ON",
-    "--thread-handling=pool-of-threads",
-)
+INSTRUMENTED = ("--performance-schema=ON", "--performance-schema-instrument=wait/lock/metadata/sql/mdl=ON")
+THREAD_POOL = ("--thread-handling=pool-of-threads", "--extra-max-connections=10")
 
 
 @pytest.fixture(scope="module")
 def server(any_mysql):
     port = free_port()
     options = [f"--loose-admin-port={port}", "--loose-admin-address=127.0.0.1", f"--loose-extra-port={port}"]
-    options += MARIADB if any_mysql.is_mariadb else MARIADB[:2]
+    options += INSTRUMENTED + (THREAD_POOL if any_mysql.is_mariadb else ())
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TZ", "FAR-9")
         with mysql_server(any_mysql.flavour, "--default-time-zone=-07:00", *options) as server:
