@@ -10,6 +10,7 @@ import faulthandler, gc, os, signal, sqlite3, threading
 from concurrent.futures import ThreadPoolExecutor
 from dbutils.pooled_db import PooledDB
 import poolwatch
+from poolwatch import operation
 from poolwatch.api.registries import books_for
 
 faulthandler.dump_traceback_later(100, exit=True)
@@ -20,7 +21,7 @@ meter = poolwatch.ExecutorMeter("own", max_workers=2)
 runs = []
 
 def use_every_hook(*_):
-    with poolwatch.operation("job", key="same"):
+    with operation("job", key="same"):
         meter.task(int)()
     runs.append(None)
 

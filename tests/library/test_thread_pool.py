@@ -149,14 +149,19 @@ def test_tracebacks_context_and_keywords_are_as_in_a_bare_pool(watcher):
 
 
 def test_a_dropped_pool_and_its_results_are_freed_without_the_collector(watcher):
+    def freed(reference):
+        if not frames_are_safe_to_read():
+            gc.collect()  # Without the GIL, even a bare pool's idle worker leaves its last release to the collector.
+        return reference() is None
+
     gc.disable()
     try:
         pool = watcher.watch(ThreadPoolExecutor(1))
         result = weakref.ref(pool.submit(threading.Event).result())
-        wait_until(lambda: result() is None)
+        wait_until(lambda: freed(result))
         (worker,), reference = pool._threads, weakref.ref(pool)
         del pool
-        wait_until(lambda: reference() is None and not worker.is_alive())
+        wait_until(lambda: freed(reference) and not worker.is_alive())
     finally:
         gc.enable()
     assert watcher.outcomes() == {"ok": 1}

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
+from operator import call
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from poolwatch.api.registries import books_for
@@ -64,7 +65,7 @@ class ConnectionPoolMeter:
 
     def acquire(self, get: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Call `get` as a waiter, and count what it returns as checked out."""
-        return self._ledger.acquire(partial(get, *args, **kwargs))
+        return self._ledger.acquire(call, partial(get, *args, **kwargs))
 
     async def acquire_async(self, get: Awaitable[T]) -> T:
         return await self._ledger.acquire_async(get)

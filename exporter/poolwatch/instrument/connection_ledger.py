@@ -9,13 +9,14 @@ from operator import itemgetter
 from time import monotonic
 from typing import Any, TypeVar
 
-from poolwatch.instrument.call_sites import Site, call_site_across_greenlet
+from poolwatch.instrument.call_sites import Site, call_site, describe
 from poolwatch.instrument.ledger import Ledger, ratio
 from poolwatch.instrument.openings import Openings
 from poolwatch.instrument.spans import Spans
 from poolwatch.instrument.tallies import CANCELLED, ERROR, TIMEOUT, outcome_of
 from poolwatch.model.application import LONG_HOLD_SECONDS, Checkout, ConnectionPoolSnapshot, ServerSession
 
+A = TypeVar("A")
 T = TypeVar("T")
 Ticket = tuple[int, object]  # The waiting thread, and something unique.
 
@@ -58,10 +59,10 @@ class ConnectionLedger(Ledger[ConnectionPoolSnapshot]):
         self.openings = Openings(self._library.is_closed)
         self._sites: dict[Hashable, Site | None] = {}
 
-    def acquire(self, call: Callable[[], T]) -> T:
+    def acquire(self, call: Callable[[A], T], argument: A) -> T:
         ticket = self.begin_wait()
         try:
-            connection = call()
+            connection = call(argument)
         except BaseException as error:
             self.give_up(ticket, error)
             raise
@@ -93,10 +94,8 @@ class ConnectionLedger(Ledger[ConnectionPoolSnapshot]):
         self.waits.end(ticket, now, outcome)
 
     def check_out(self, ticket: Ticket, key: Hashable) -> None:
-        now = monotonic()
-        self.waits.end(ticket, now)
-        self._sites[key] = call_site_across_greenlet(sys._getframe(2))
-        self.holds.begin(key, now)
+        self._sites[key] = call_site(sys._getframe(2))
+        self.holds.serve(self.waits, ticket, key, monotonic())
 
     def check_in(self, key: Hashable) -> None:
         """Call it before the pool can hand the connection to the next caller."""
@@ -113,7 +112,7 @@ class ConnectionLedger(Ledger[ConnectionPoolSnapshot]):
             session = self._library.session_of(pool, key)
         except Exception:  # Its owner may be closing it right now, and each driver fails in its own way.
             session = None
-        return Checkout(since, f"{site[0]}:{site[1]}" if site else "", session)
+        return Checkout(since, describe(site) if site else "", session)
 
     def snapshot(self, name: str) -> ConnectionPoolSnapshot:
         pool, now = self.pool(), monotonic()

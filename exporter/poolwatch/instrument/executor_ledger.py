@@ -40,7 +40,7 @@ class ExecutorLedger(Ledger[ExecutorSnapshot]):
         self._never_ran = [Count() for _ in OUTCOMES]
         self.nested_submits = Count()
         self.nested_waits = Count()
-        self._parents: dict[Hashable, Hashable] = {}  # Of queued tasks that one of this pool's own submitted.
+        self._parents: dict[Hashable, Hashable] = {}  # Of unfinished tasks that one of this pool's own submitted.
         self._moved_at = monotonic()  # When a task last ended, or the queue last stopped being empty.
 
     def accept(self, key: Hashable, adopted: bool = False) -> Worker | None:
@@ -58,10 +58,7 @@ class ExecutorLedger(Ledger[ExecutorSnapshot]):
         return parent
 
     def start(self, key: Hashable, now: float) -> None:
-        if self.queue.end(key, now):
-            self.running.begin(key, now)
-            if self._parents:
-                self._parents.pop(key, None)
+        self.running.serve(self.queue, key, key, now)
 
     def finish(self, key: Hashable, outcome: int) -> None:
         """End a task, whether running or still queued. Only the first call for a key counts."""
@@ -70,9 +67,10 @@ class ExecutorLedger(Ledger[ExecutorSnapshot]):
             self._moved_at = now
         elif self.queue.since.pop(key, None) is not None:
             self._never_ran[outcome].add()
-            self._parents.pop(key, None)
         else:
             return
+        if self._parents:
+            self._parents.pop(key, None)
         if self.on_finish is not None:
             self.on_finish()
 
@@ -80,6 +78,12 @@ class ExecutorLedger(Ledger[ExecutorSnapshot]):
     def finished(self) -> bool:
         # A dropped executor's workers still drain its queue.
         return self.pool() is None and not self.queue.since and not self.running.since
+
+    def _count_workers_with_queued_children(self) -> int:
+        running, parents = self.running.since.copy(), self._parents.copy()
+        for started in running:
+            parents.pop(started, None)
+        return len(running.keys() & parents.values())
 
     def snapshot(self, name: str) -> ExecutorSnapshot:
         executor = self.pool()
@@ -111,5 +115,5 @@ class ExecutorLedger(Ledger[ExecutorSnapshot]):
             oldest_queued_at=self.queue.oldest(),
             oldest_running_at=self.running.oldest(),
             stalled_since=self._moved_at if queued else None,
-            workers_with_queued_children=len(self.running.since.copy().keys() & self._parents.copy().values()),
+            workers_with_queued_children=self._count_workers_with_queued_children(),
         )

@@ -10,12 +10,22 @@ from poolwatch.instrument.tallies import BATCH, OK, Timings
 class Spans:
     """When each open span began, how long the closed ones took, and for how long `limit` were open at once."""
 
-    __slots__ = ("_busy_seconds", "_filled_at", "_saturated_seconds", "_saturation", "limit", "since", "timings")
+    __slots__ = (
+        "_busy_seconds",
+        "_filled_at",
+        "_saturated_seconds",
+        "_saturation",
+        "_unfiled",
+        "limit",
+        "since",
+        "timings",
+    )
 
     def __init__(self, limit: int | None = None, *, long: bool = False) -> None:
         """`long` is for a queue that may hold millions, where a plain dict would be slow to find its first entry."""
-        self.since: dict[Hashable, float] = OrderedDict() if long else {}
+        self.since: dict[Hashable, float] = OrderedDict() if long else {}  # To begin a span, write to it.
         self.timings = Timings()
+        self._unfiled = self.timings.unfiled  # Written directly: a call to Timings.add shows in the cost of a task.
         self.set_limit(limit)
         self._filled_at: dict[None, float] = {}  # A dict, since its pop gives the value to one taker only.
         self._saturation = Timings()
@@ -24,18 +34,24 @@ class Spans:
     def set_limit(self, limit: int | None) -> None:
         self.limit = limit or maxsize
 
-    def begin(self, key: Hashable, now: float) -> None:
-        """Where there is no limit, writing to `since` is enough."""
-        self.since.setdefault(key, now)
-        if len(self.since) >= self.limit:
-            self._filled_at.setdefault(None, now)
+    def serve(self, waits: "Spans", ticket: Hashable, key: Hashable, now: float) -> None:
+        """End a wait, if it is still open, and begin the span that it waited for."""
+        since = waits.since.pop(ticket, None)
+        if since is not None:
+            batch = waits._unfiled[OK]
+            batch.append(now - since)
+            self.since.setdefault(key, now)
+            if len(self.since) >= self.limit:
+                self._filled_at.setdefault(None, now)
+            if len(batch) > BATCH:
+                waits.timings.read()
 
     def end(self, key: Hashable, now: float, outcome: int = OK) -> bool:
         """False if it is not open. Of several callers that race to end it, exactly one gets True."""
         since = self.since.pop(key, None)
         if since is None:
             return False
-        batch = self.timings.unfiled[outcome]  # Timings.add, without the cost of a call.
+        batch = self._unfiled[outcome]
         batch.append(now - since)
         if len(batch) > BATCH:
             self.timings.read()

@@ -34,11 +34,11 @@ class FutureTask:
     ledger: ExecutorLedger
 
     def set_running_or_notify_cancel(self) -> bool:
-        future = self.future
+        future, ledger = self.future, self.ledger
         if not future.set_running_or_notify_cancel():
             return False
-        self.ledger.start(future, monotonic())
-        WORKERS[threading.get_ident()] = (self.ledger, future)
+        ledger.running.serve(ledger.queue, future, future, monotonic())
+        WORKERS[threading.get_ident()] = (ledger, future)
         return True
 
     def set_result(self, result: object) -> None:

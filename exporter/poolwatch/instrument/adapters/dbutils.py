@@ -1,6 +1,5 @@
 """DBUtils' PooledDB. It connects under its lock, so waiters are counted around the call and not at that lock."""
 
-from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -28,8 +27,8 @@ def _hook(pool: Any) -> ConnectionLedger:
     base: Any = type(pool)
 
     class Watched(base):
-        def connection(self, *args: Any, **kwargs: Any) -> Any:
-            return ledger.acquire(partial(super().connection, *args, **kwargs))
+        def connection(self, shareable: bool = True) -> Any:
+            return ledger.acquire(super().connection, shareable)
 
         def cache(self, con: Any) -> None:
             ledger.check_in(con)

@@ -21,7 +21,10 @@ def stand_in_for(queue: Any, put: Callable[[Any], None]) -> SimpleNamespace:
 
 
 def intake(
-    ledger: ExecutorLedger, new_task: Callable[[], FutureTask], enqueue: Callable[[Any], object]
+    ledger: ExecutorLedger,
+    new_task: Callable[[], FutureTask],
+    enqueue: Callable[[Any], object],
+    on_wake_up: Callable[[], None] = lambda: None,
 ) -> Callable[[Any], None]:
     """Returns a `put` that first books each work item, which no other thread has seen yet."""
 
@@ -30,7 +33,9 @@ def intake(
             settle(ledger, future)
 
     def put(item: Any) -> None:
-        if item is not None:  # None wakes a worker so that it can exit.
+        if item is None:  # It wakes a worker, to exit.
+            on_wake_up()
+        else:
             task = new_task()
             task.future = future = item.future
             task.ledger = ledger
@@ -65,9 +70,9 @@ def count_refusals(executor: Any, ledger: ExecutorLedger) -> None:
     base_submit = base.submit
 
     class Watched(base):
-        def submit(self, /, *args: Any, **kwargs: Any) -> Any:
+        def submit(*args: Any, **kwargs: Any) -> Any:
             try:
-                return base_submit(self, *args, **kwargs)
+                return base_submit(*args, **kwargs)
             except RuntimeError as error:
                 if is_shutdown_refusal(error):
                     ledger.rejected["shutdown"].add()

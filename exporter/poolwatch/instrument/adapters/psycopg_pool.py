@@ -1,7 +1,6 @@
 """psycopg_pool's pools, sync and async."""
 
 import weakref
-from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -25,7 +24,7 @@ _LIBRARY = Library(
 def _watched(base: Any, ledger: ConnectionLedger) -> type:
     class Watched(base):
         def getconn(self, timeout: float | None = None) -> Any:
-            return ledger.acquire(partial(super().getconn, timeout))
+            return ledger.acquire(super().getconn, timeout)
 
         def putconn(self, conn: Any) -> None:
             ledger.check_in(weakref.ref(conn))

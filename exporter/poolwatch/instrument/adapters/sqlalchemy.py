@@ -35,7 +35,7 @@ def _hook(pool: Any) -> ConnectionLedger:
 
     class Watched(base):
         def connect(self) -> Any:
-            return ledger.acquire(super().connect)
+            return ledger.acquire(base.connect, self)
 
         def _do_return_conn(self, record: Any) -> None:
             ledger.check_in(record)

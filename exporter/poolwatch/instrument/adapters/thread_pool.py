@@ -15,8 +15,21 @@ from poolwatch.instrument.stacks import frames_are_safe_to_read
 from poolwatch.instrument.tasks import FutureTask
 
 
+class _CountsRefusals:
+    """Takes the place of `_broken` at shutdown, which holds the lock under which each later submit tests it, once."""
+
+    def __init__(self, ledger: ExecutorLedger) -> None:
+        self._ledger = ledger
+
+    def __bool__(self) -> bool:
+        self._ledger.rejected["shutdown"].add()
+        return False
+
+
 def _staffing(executor: Any) -> Staffing:
-    return Staffing(executor._max_workers, len(executor._threads), closed=bool(executor._shutdown or executor._broken))
+    return Staffing(
+        executor._max_workers, len(executor._threads), closed=executor._shutdown or isinstance(executor._broken, str)
+    )
 
 
 def _queued_items(queue: Any) -> Iterator[Any]:
@@ -47,11 +60,19 @@ def _adopt_earlier_tasks(executor: Any, ledger: ExecutorLedger) -> None:
 def hook(executor: Any) -> ExecutorLedger:
     require(executor, "_work_queue", "_shutdown_lock", "_max_workers", "_threads", "_shutdown", "_broken")
     ledger = ExecutorLedger(executor, _staffing)
+    # Wrapping submit adds a fifth to the cost of watching. A pool needs it only if it can refuse without a shutdown().
+    wraps_submit = executor._shutdown or getattr(executor, "_initializer", "unknown") is not None
+
+    def on_wake_up() -> None:
+        if not wraps_submit and (stopping := ledger.pool()) is not None:
+            stopping._broken = _CountsRefusals(ledger)
+
     with executor._shutdown_lock:
         _adopt_earlier_tasks(executor, ledger)
         queue = executor._work_queue
-        executor._work_queue = stand_in_for(queue, intake(ledger, FutureTask, queue.put))
-        count_refusals(executor, ledger)
+        executor._work_queue = stand_in_for(queue, intake(ledger, FutureTask, queue.put, on_wake_up))
+        if wraps_submit:
+            count_refusals(executor, ledger)
     return ledger
 
 
