@@ -27,7 +27,7 @@ EVERY_KIND = """
         httpx.Client(transport=httpx.MockTransport(print)),
         ThreadPoolExecutor(thread_name_prefix=f"mail-{time.time_ns()}"),
         sqlalchemy.create_engine("mysql+pymysql://user:hunter2@127.0.0.1/shop"),
-        sqlalchemy.create_engine("mysql+pymysql://127.0.0.1/shop", pool_logging_name="replica", pool_size=2, echo=False),
+        sqlalchemy.create_engine("mysql+pymysql:///shop", pool_logging_name="replica", pool_size=2, echo=False),
         create_async_engine("sqlite+aiosqlite:///var/cache.db"),
         PooledDB(sqlite3, database="billing"),
         psycopg_pool.ConnectionPool("postgresql://user:hunter2@127.0.0.1/ledger", open=False),
@@ -44,9 +44,11 @@ EVERY_KIND = """
     RUNNER.run(main())
 """
 ONE_TASK = """
-    import time
+    import os, time
     from concurrent.futures import ThreadPoolExecutor
     pool = ThreadPoolExecutor(3, "jobs")
+    time.sleep(0.1)
+    os.wait() if os.fork() else os._exit(0)
     pool.submit(int).result()
     time.sleep(600)
 """
@@ -180,9 +182,10 @@ def test_every_registry_is_published_once_and_our_own_endpoint_is_not(tmp_path):
 
 
 def test_the_database_and_the_pool_that_uses_it_are_on_one_endpoint(mysql, tmp_path):
+    url = mysql.app_url.replace("mysql://", "mysql+pymysql://")
     source = f"""
         import time, sqlalchemy
-        engine = sqlalchemy.create_engine({mysql.app_url.replace("mysql://", "mysql+pymysql://")!r}, logging_name="main")
+        engine = sqlalchemy.create_engine({url!r}, logging_name="main")
         held = engine.connect()
         time.sleep(600)
     """

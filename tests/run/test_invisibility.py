@@ -39,7 +39,8 @@ def test_arguments_streams_exit_code_path_threads_and_signals_are_as_without_it(
         import os, signal, sys, threading
         {POOL}
         pool.shutdown()
-        print(sys.argv, sys.path, sys.stdin.read(), [one.name for one in threading.enumerate()], "sitecustomize" in sys.modules)
+        print(sys.argv, sys.path, sys.stdin.read(), "sitecustomize" in sys.modules)
+        print([one.name for one in threading.enumerate()])
         print([signal.getsignal(number) for number in range(1, 32)], signal.pthread_sigmask(signal.SIG_BLOCK, []))
         print(type(sys.modules["concurrent.futures.thread"].__loader__), file=sys.stderr)
         try:
@@ -97,6 +98,17 @@ def test_a_fault_in_poolwatch_is_told_once_and_the_program_goes_on(tmp_path):
 
     assert (done.returncode, done.stdout) == (0, "done\n")
     assert done.stderr == "poolwatch: cannot watch a concurrent.futures.thread.ThreadPoolExecutor: ValueError\n"
+
+
+def test_a_program_that_replaces_threads_and_sleep_as_gevent_does_still_reports(tmp_path):
+    source = f"""
+        import _thread, signal, threading, time
+        _thread.start_new_thread = time.sleep = None
+        {POOL}
+        signal.pause()
+    """
+    with script(tmp_path, source) as program:
+        program.scrape_until(lambda seen: seen.value("executor_tasks_submitted_total") == 1)
 
 
 def test_a_file_that_takes_over_our_descriptors_number_is_never_written_to(tmp_path):

@@ -99,6 +99,17 @@ def test_a_frozen_workers_ages_keep_rising_and_it_is_listed_without_frames(freez
     assert "in wait_for" not in threads
 
 
+def test_djangos_executors_for_single_requests_are_one_pool_with_no_limit(tmp_path):
+    with service(uvicorn("on_django:asgi_app"), tmp_path) as shop:
+        stuck = [shop.send("/hang/wedge") for _ in range(3)]
+        seen = shop.scrape_until(lambda seen: seen.value("executor_workers_busy", pool="asgiref") == 3)
+        for connection in stuck:
+            connection.close()
+
+    assert seen.value("executor_tasks_finished_total", pool="asgiref", outcome="ok") > 0
+    assert seen.value("executor_utilization_ratio", pool="asgiref") is None
+
+
 def test_what_a_uvicorn_worker_did_just_before_a_graceful_stop_is_counted(tmp_path):
     with service(uvicorn("on_fastapi:app", "--workers=2"), tmp_path) as shop:
         worker = int(order(shop))

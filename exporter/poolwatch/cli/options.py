@@ -3,11 +3,13 @@
 import argparse
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from poolwatch.config.address import DEFAULT_ADDRESS
-from poolwatch.config.targets import OPTION_FILE_URL, distinct, parse_db
-from poolwatch.databases.target import Target
 from poolwatch.errors import ConfigError
+
+if TYPE_CHECKING:
+    from poolwatch.databases.target import Target
 
 
 def _path(text: str) -> Path:
@@ -56,8 +58,12 @@ def add_web_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def targets_from(options: argparse.Namespace) -> list[Target]:
+def targets_from(options: argparse.Namespace) -> "list[Target]":
     """Reads the files afresh. The list is empty when no flag names a database."""
+    if not any((options.db, options.defaults_file, options.config_file, options.password_file, options.password_env)):
+        return []
+    from poolwatch.config.targets import OPTION_FILE_URL, distinct, parse_db  # Slow to load, and `run` may need none.
+
     urls = options.db or ([OPTION_FILE_URL] if options.defaults_file and not options.config_file else [])
     if not urls and (options.password_file or options.password_env):
         raise ConfigError("--db.password-file and --db.password-env go with --db or --defaults-file")

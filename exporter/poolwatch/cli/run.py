@@ -6,21 +6,26 @@ The program waits for whatever is imported before it starts, so the endpoint's n
 import argparse
 import logging
 import os
+import select
 import signal
 import socket
 import sys
 import time
 from functools import partial
+from typing import TYPE_CHECKING
 
 from poolwatch.cli.options import add_database_arguments, add_web_arguments, targets_from
 from poolwatch.config.address import parse_address
-from poolwatch.databases.target import Target
 from poolwatch.errors import ConfigError
 from poolwatch.web.sockets import listen
+
+if TYPE_CHECKING:
+    from poolwatch.databases.target import Target
 
 log = logging.getLogger(__name__)
 
 _PORT_WAIT_SECONDS = 0.5
+_HEAD_START_SECONDS = 2.0
 _TIDY_SECONDS = 1.0
 _JOIN_SECONDS = 30.0
 
@@ -64,7 +69,12 @@ def _listen(address: str) -> socket.socket:
             time.sleep(_PORT_WAIT_SECONDS / 20)
 
 
-def _serve(options: argparse.Namespace, configured: list[Target], listener: socket.socket, state: str) -> None:
+def _serve(options: argparse.Namespace, configured: "list[Target]", listener: socket.socket, state: str) -> None:
+    port_is_known = parse_address(options.listen_address)[1] != 0
+    if port_is_known:
+        # Loading the endpoint takes a core for a moment, so the program gets a head start unless someone is asking.
+        select.select([listener], [], [], _HEAD_START_SECONDS)
+
     from poolwatch.cli.serve import reload_targets
     from poolwatch.databases.targets import Targets
     from poolwatch.metrics.catalogue import application_families
@@ -78,7 +88,7 @@ def _serve(options: argparse.Namespace, configured: list[Target], listener: sock
     signal.signal(signal.SIGHUP, lambda *_: reload_targets(targets, options))
     with listener, Server(sources, listener, options.web_config_file) as server:
         # Standard error is the program's, so nothing is said that its user already knows.
-        level = logging.DEBUG if parse_address(options.listen_address)[1] else logging.INFO
+        level = logging.DEBUG if port_is_known else logging.INFO
         log.log(level, "poolwatch is listening on %s, as process %d", server.url, os.getpid())
         directory.remove_abandoned(beside=state)
         expected_by = time.monotonic() + _JOIN_SECONDS

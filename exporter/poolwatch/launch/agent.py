@@ -29,6 +29,7 @@ def install() -> None:
     directory = os.environ.get(DIRECTORY_VARIABLE)
     if not directory or Membership.current:
         return
+    import_module("poolwatch.prefork.real_threads")
     membership = Membership(directory)
 
     def books() -> "Books":

@@ -15,8 +15,7 @@ _GO_BETWEENS = frozenset(
     {"aiohttp", "aiomysql", "anyio", "asyncio", "asyncpg", "concurrent", "contextlib", "dbutils", "flask_sqlalchemy"}
     | {"httpx", "poolwatch", "psycopg_pool", "sqlalchemy", "sqlmodel", "uvloop"}
 )
-# asgiref makes an executor for each request, in several places.
-_KNOWN_MAKERS = {"asgiref.sync": "asgiref", "gunicorn.workers.gthread": "gunicorn"}
+_KNOWN_MAKERS = {"asgiref.sync": "asgiref-shared", "gunicorn.workers.gthread": "gunicorn"}
 
 
 def module_of(frame: FrameType) -> str:

@@ -24,6 +24,11 @@ _NOT_THE_PROGRAMS = ("poolwatch.web.", "poolwatch.databases.", "gunicorn.ctl.")
 def _watch(books: GetBooks, pool: Any, namer: Namer, maker: FrameType) -> None:
     kind = type(pool)
     try:
+        if module_of(maker) == "asgiref.sync" and maker.f_code.co_name == "__call__" and hasattr(pool, "submit"):
+            from poolwatch.launch.asgiref import watch_as_one
+
+            watch_as_one(pool, books())
+            return
         name = namer(pool, maker)
         where = place(maker)
         if (

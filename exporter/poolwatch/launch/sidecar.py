@@ -43,6 +43,7 @@ def _let_go_of_descriptors(keep: int) -> None:
 def _end_with(program: int, state: str) -> None:
     try:
         _wait_for(program)
+        logging.disable()  # A scrape under way is about to find the directory gone.
         directory.remove(state)
     finally:
         os._exit(0)

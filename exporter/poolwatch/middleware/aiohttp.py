@@ -25,7 +25,7 @@ def aiohttp_middleware(*, registry: "CollectorRegistry | None" = None) -> Callab
 
     @web.middleware
     async def middleware(request: Any, handler: Handler) -> Any:
-        if begun := _RECORDING.get(id(request.writer)):
+        if _RECORDING and (begun := _RECORDING.get(id(request.writer))):
             begun.books = books
         return await record(handler, books, request)
 
@@ -33,7 +33,7 @@ def aiohttp_middleware(*, registry: "CollectorRegistry | None" = None) -> Callab
 
 
 def _route(web_request: Any) -> str | None:
-    match = web_request._match_info  # The public property fails before routing.
+    match = web_request._match_info  # The public property raises before routing.
     resource = None if match is None else match.route.resource
     return None if resource is None else resource.canonical or "/"
 
@@ -56,10 +56,11 @@ async def record(handler: Handler, books: Books, web_request: Any) -> Any:
     finally:
         del _RECORDING[key]
     request.status = getattr(response, "status", 0)
-    if request.status and not response.prepared and not isinstance(getattr(response, "body", b""), bytes | None):
-        _end_with_task(request, response)
-    else:
+    body = getattr(response, "body", None)
+    if body is None or isinstance(body, bytes) or response.prepared:
         request.end()
+    else:
+        _end_with_task(request, response)
     return response
 
 

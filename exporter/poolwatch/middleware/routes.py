@@ -6,7 +6,7 @@ from functools import cache, partial, wraps
 from typing import TYPE_CHECKING, Any
 
 from poolwatch.api.registries import books_for
-from poolwatch.api.requests import KEY, Request
+from poolwatch.api.requests import KEY
 from poolwatch.prefork.faults import tell_once
 
 if TYPE_CHECKING:
@@ -121,8 +121,8 @@ class Middleware:
 
     def _enter(self, carrier: Carrier, *arguments: Any) -> Any:
         # These settings hold even where `run`, or the same middleware further out, began the record.
-        request: Request = carrier[KEY]
-        request.books = self._books
-        if self._route:
-            request.find_own_route = partial(self._route, carrier)
+        if request := carrier.get(KEY):
+            request.books = self._books
+            if self._route:
+                request.find_own_route = partial(self._route, carrier)
         return self.app(carrier, *arguments)

@@ -6,7 +6,10 @@ Its thread imports nothing, since a child forked in mid-import would inherit a l
 import _thread
 import atexit
 import os
+import re
 import signal
+import sys
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import wraps
@@ -29,6 +32,16 @@ _KEEP_STACKS_SECONDS = 3.0
 _MAX_WAIT_SECONDS = 1.0
 # None of these runs exit handlers. multiprocessing leaves by the first, and uvicorn by the last.
 _WAYS_OUT = ((os, "_exit"), (os, "execv"), (os, "execve"), (signal, "raise_signal"))
+_FORK_WARNING = ("ignore", re.compile(r"This process \(pid=\d+\) is multi-threaded"), DeprecationWarning, None, 0)
+
+
+def _excuse_our_thread() -> None:
+    """Python warns of a fork in a process with threads. A program that has none of its own should not hear of it."""
+    filters: Any = warnings.filters
+    if _FORK_WARNING in filters:
+        filters.remove(_FORK_WARNING)
+    if _thread._count() == 1:
+        filters.insert(0, _FORK_WARNING)
 
 
 class Publisher:
@@ -40,6 +53,8 @@ class Publisher:
         self._begin()
         # After the ledgers' own hooks, so that a child never publishes its parent's totals.
         os.register_at_fork(after_in_child=self._begin)
+        if sys.version_info >= (3, 12):
+            os.register_at_fork(before=_excuse_our_thread)
         atexit.register(self.publish)
         for module, name in _WAYS_OUT:
             setattr(module, name, self._publishing_first(getattr(module, name)))
@@ -72,8 +87,11 @@ class Publisher:
     def _keep_publishing(self) -> None:
         sleep(_FIRST_DELAY_SECONDS)
         self.publish()
-        if self.chore:
-            self.chore()
+        try:
+            if self.chore:
+                self.chore()
+        except Exception as error:
+            tell_once("cannot tidy the state directory", error)
         while True:
             sleep(PERIOD_SECONDS)
             self.publish()
