@@ -16,10 +16,11 @@ def test_sessions_are_counted_by_user_and_state(stock):
     stock.session()
     stock.session("BEGIN", "SELECT * FROM orders")
     stock.block("SELECT SLEEP(600)", "User sleep")
-    db = look(stock.server)
+    # The two figures are read apart, and an earlier test's connection may still be closing.
+    db = wait_until(lambda: (db := look(stock.server)).connections == sum(db.session_counts.values()) and db)
     counts = {state: count for (user, state), count in db.session_counts.items() if user == "app"}
     assert counts == {"idle": 1, "idle_in_transaction": 1, "active": 1}
-    assert (db.connections, db.connections_max) == (sum(db.session_counts.values()), 1300)
+    assert db.connections_max == 1300
     assert db.threads_running >= 2
     assert db.thread_pool_threads is None
 

@@ -16,7 +16,13 @@ _MAYBE_DDL = """IF(
     AND LOWER(CONVERT(LEFT({0}, 1024) USING ascii))
     REGEXP '(^|[^a-z_])(alter|create|drop|rename|truncate|optimize|repair|lock|flush|backup)[^a-z_]', 'y', '')"""
 _THREADS = grouping_query(
-    ["NAME", "PROCESSLIST_USER", "PROCESSLIST_COMMAND", "PROCESSLIST_STATE", _MAYBE_DDL.format("PROCESSLIST_INFO")],
+    [
+        "IF(CONNECTION_TYPE IS NULL, NAME, '')",
+        "PROCESSLIST_USER",
+        "PROCESSLIST_COMMAND",
+        "PROCESSLIST_STATE",
+        _MAYBE_DDL.format("PROCESSLIST_INFO"),
+    ],
     ["PROCESSLIST_ID", "THREAD_ID", "IFNULL(PROCESSLIST_TIME, 0)"],
     "performance_schema.threads WHERE PROCESSLIST_ID IS NOT NULL",
 )

@@ -9,9 +9,7 @@ from poolwatch.databases.mysql.values import grouping_query, read_groups
 from poolwatch.model.database import PREPARED, LockWait
 
 _KEYS = ("m.OBJECT_TYPE", "m.OBJECT_SCHEMA", "m.OBJECT_NAME", "LOCK_TYPE", "LOCK_STATUS")
-_PLAIN = grouping_query(
-    _KEYS, ["OWNER_THREAD_ID"], "performance_schema.metadata_locks m WHERE OWNER_THREAD_ID IS NOT NULL"
-)
+_PLAIN = grouping_query(_KEYS, ["OWNER_THREAD_ID"], "performance_schema.metadata_locks m")
 # XA PREPARE takes a transaction away from its session, yet its locks still name that session, which may have left
 # or gone on to other work. They are the ones that predate both its transaction and its statement.
 _WITH_PREPARED = grouping_query(
@@ -24,8 +22,7 @@ _WITH_PREPARED = grouping_query(
     LEFT JOIN performance_schema.events_transactions_current t
         ON t.THREAD_ID = OWNER_THREAD_ID AND t.STATE = 'ACTIVE' AND NOT t.XA_STATE <=> 'PREPARED'
     LEFT JOIN performance_schema.events_statements_current s
-        ON s.THREAD_ID = OWNER_THREAD_ID AND s.END_EVENT_ID IS NULL AND s.NESTING_EVENT_LEVEL = 0
-    WHERE OWNER_THREAD_ID IS NOT NULL""",
+        ON s.THREAD_ID = OWNER_THREAD_ID AND s.END_EVENT_ID IS NULL AND s.NESTING_EVENT_LEVEL = 0""",
 )
 
 
@@ -37,7 +34,7 @@ def read_metadata_waits(connection: Connection, census: Census, *, prepared: int
         object_type, schema, name, mode, status = key
         queue = queues[object_type, schema, name]
         # An unknown owner is a background thread, or has connected since the census.
-        sessions = [session for session in map(session_of.get, threads) if session is not None]
+        sessions = [session_of[thread] for thread in threads if thread in session_of]
         if status in ("GRANTED", "PENDING"):
             (queue.held if status == "GRANTED" else queue.wanted).setdefault(mode, []).extend(sessions)
     return list(waits_at(queues))

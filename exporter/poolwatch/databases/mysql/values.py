@@ -21,10 +21,9 @@ def numbers(joined: str | bytes | None) -> list[int]:
 def grouping_query(keys: Sequence[str], figures: Sequence[str], source: str) -> str:
     """For `read_groups`. The server groups by one binary key three times as fast as by several collated columns."""
     key = ", 0xFE, ".join(keys)  # That byte is in no UTF-8 text.
-    return f"""SELECT /*+ NO_MERGE(packed) */ what, GROUP_CONCAT(figures) FROM (
-        SELECT CONCAT_WS(CAST('' AS BINARY), {key}) AS what,
-            CAST(CONCAT_WS(',', {", ".join(figures)}) AS BINARY) AS figures
-        FROM {source}) packed GROUP BY what"""
+    joined = figures[0] if len(figures) == 1 else f"CAST(CONCAT_WS(',', {', '.join(figures)}) AS BINARY)"
+    rows = f"SELECT CONCAT_WS(CAST('' AS BINARY), {key}) AS what, {joined} AS figures FROM {source}"
+    return f"SELECT /*+ NO_MERGE(packed) */ what, GROUP_CONCAT(figures) FROM ({rows}) packed GROUP BY what"
 
 
 def read_groups(connection: Connection, query: str) -> Iterator[tuple[list[str], list[int]]]:
