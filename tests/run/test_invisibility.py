@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import socket
 import subprocess
@@ -15,6 +16,7 @@ from tests.run.services import environment, finished, in_namespaces, script, sta
 from tests.servers.exporter import POOLWATCH
 from tests.servers.http import get
 from tests.servers.processes import free_port, running, wait_until
+from tests.servers.proxy import dead_port
 
 PYTHON = (sys.executable, "-c")
 POOL = (
@@ -32,6 +34,10 @@ COUNT_INTERRUPTS = """
 @pytest.fixture
 def as_process_one():
     return in_namespaces("--pid", "--fork", "--mount-proc")
+
+
+def endpoint_pid(program):
+    return int(wait_until(lambda: re.search(r"as process (\d+)\n", program.log))[1])
 
 
 def test_arguments_streams_exit_code_path_threads_and_signals_are_as_without_it(tmp_path):
@@ -141,12 +147,27 @@ def test_death_by_signal_is_reported_as_such_and_leaves_no_directory_or_listener
 
 def test_the_next_run_removes_what_a_killed_endpoint_left(tmp_path):
     with script(tmp_path, "import time; time.sleep(600)", "--log.level=debug") as program:
-        endpoint = wait_until(lambda: int(program.log.partition("as process ")[2]), ignoring=(ValueError,))
-        os.kill(endpoint, signal.SIGKILL)
+        os.kill(endpoint_pid(program), signal.SIGKILL)
     (left,) = state_directories(tmp_path)
 
     with script(tmp_path, "import time; time.sleep(600)"):
         wait_until(lambda: not left.exists())
+
+
+def test_the_endpoint_outlasts_a_stop_signal_and_reloads_its_targets_on_sighup(tmp_path):
+    config = tmp_path / "targets.yml"
+    with dead_port() as port:
+        config.write_text(f"targets: [{{name: before, url: 'mysql://monitor@127.0.0.1:{port}'}}]")
+        with script(
+            tmp_path, "import time; time.sleep(600)", "--log.level=debug", f"--config.file={config}"
+        ) as program:
+            program.scrape_until(lambda seen: seen.value("db_up", target="before") == 0)
+            config.write_text(config.read_text().replace("before", "after"))
+
+            for number in (signal.SIGTERM, signal.SIGHUP):
+                os.kill(endpoint_pid(program), number)
+
+            program.scrape_until(lambda seen: seen.value("db_up", target="after") == 0)
 
 
 @pytest.mark.parametrize("first", [False, True], ids=["ordinary", "process 1"])

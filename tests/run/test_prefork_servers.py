@@ -110,6 +110,20 @@ def test_djangos_executors_for_single_requests_are_one_pool_with_no_limit(tmp_pa
     assert seen.value("executor_utilization_ratio", pool="asgiref") is None
 
 
+def test_gunicorns_control_socket_is_not_reported_as_the_programs_event_loop(tmp_path):
+    def server(port):
+        command = gunicorn("on_flask:app", f"--control-socket={tmp_path}/control")(port)
+        return [word for word in command if word != "--no-control-socket"]
+
+    with service(server, tmp_path) as shop:
+        wait_until((tmp_path / "control").exists)
+        order(shop)
+        seen = shop.scrape_until(lambda seen: seen.value("executor_tasks_submitted_total", pool="jobs") == 1)
+
+    assert not seen.series("event_loop_lag_seconds_count")
+    assert seen.value("process_members") == 1
+
+
 def test_what_a_uvicorn_worker_did_just_before_a_graceful_stop_is_counted(tmp_path):
     with service(uvicorn("on_fastapi:app", "--workers=2"), tmp_path) as shop:
         worker = int(order(shop))

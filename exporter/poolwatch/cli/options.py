@@ -1,18 +1,21 @@
-"""Flags that several commands share."""
+"""Flags that several commands share. Imports wait for the flag that needs them, since they delay `run`'s program."""
 
 import argparse
 import os
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from poolwatch.config.address import DEFAULT_ADDRESS
 from poolwatch.errors import ConfigError
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from poolwatch.databases.target import Target
 
 
-def _path(text: str) -> Path:
+def _path(text: str) -> "Path":
+    from pathlib import Path
+
     if "://" in text:
         raise argparse.ArgumentTypeError("this takes a file; a URL goes after --db")
     # A shell leaves the ~ in --flag=~/file alone.
@@ -62,7 +65,7 @@ def targets_from(options: argparse.Namespace) -> "list[Target]":
     """Reads the files afresh. The list is empty when no flag names a database."""
     if not any((options.db, options.defaults_file, options.config_file, options.password_file, options.password_env)):
         return []
-    from poolwatch.config.targets import OPTION_FILE_URL, distinct, parse_db  # Slow to load, and `run` may need none.
+    from poolwatch.config.targets import OPTION_FILE_URL, distinct, parse_db
 
     urls = options.db or ([OPTION_FILE_URL] if options.defaults_file and not options.config_file else [])
     if not urls and (options.password_file or options.password_env):

@@ -9,7 +9,6 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from poolwatch.launch.init import fork_program
 from poolwatch.prefork import directory
@@ -17,7 +16,7 @@ from poolwatch.prefork.member_file import DIRECTORY_VARIABLE
 
 log = logging.getLogger(__name__)
 
-_BOOT = Path(__file__).with_name("boot")
+_BOOT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot")
 
 
 def launch(command: Sequence[str], keep: int, serve: Callable[[str], object]) -> int:
@@ -31,7 +30,7 @@ def launch(command: Sequence[str], keep: int, serve: Callable[[str], object]) ->
         directory.remove(state)  # The kernel kills the endpoint as this process ends.
         return status
     _start_detached(state, keep, serve)
-    path = os.pathsep.join(filter(None, (str(_BOOT), os.environ.get("PYTHONPATH"))))
+    path = os.pathsep.join(filter(None, (_BOOT, os.environ.get("PYTHONPATH"))))
     return _become(command, {**os.environ, DIRECTORY_VARIABLE: state, "PYTHONPATH": path})
 
 

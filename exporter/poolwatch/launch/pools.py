@@ -24,18 +24,13 @@ _NOT_THE_PROGRAMS = ("poolwatch.web.", "poolwatch.databases.", "gunicorn.ctl.")
 def _watch(books: GetBooks, pool: Any, namer: Namer, maker: FrameType) -> None:
     kind = type(pool)
     try:
-        if module_of(maker) == "asgiref.sync" and maker.f_code.co_name == "__call__" and hasattr(pool, "submit"):
+        if module_of(maker) == "asgiref.sync" and maker.f_code.co_name == "__call__":
             from poolwatch.launch.asgiref import watch_as_one
 
             watch_as_one(pool, books())
             return
-        name = namer(pool, maker)
-        where = place(maker)
-        if (
-            name is False
-            or module_of(maker).startswith(_NOT_THE_PROGRAMS)
-            or (where or "").startswith(_NOT_THE_PROGRAMS)
-        ):
+        name, where = namer(pool, maker), place(maker)
+        if name is False or any(one.startswith(_NOT_THE_PROGRAMS) for one in (module_of(maker), where or "")):
             return
         target = books()
         for ledger in _ledgers(pool):
