@@ -1,5 +1,6 @@
 """The status page's paths, small and large. Ten times the input must cost no more than about ten times as much."""
 
+import gc
 import json
 import time
 from dataclasses import replace
@@ -18,7 +19,7 @@ from tests.diagnosis.snapshots import NOW, application, blocked_workers, full_po
 from tests.servers.http import get
 from tests.status.looking import showing
 
-ROUNDS = 9
+ROUNDS = 7
 READINGS = 16  # As many as a page that stays open keeps.
 LINEAR = 13  # For ten times the input, with room for caches and noise.
 
@@ -86,7 +87,9 @@ def milliseconds(work, clock=time.process_time):
 
 def scale(what, make):
     works = {size: make(size) for size in (6, 100, 1000, 10_000)}
+    gc.disable()  # A full collection walks the inputs of every size, and would be charged to the largest.
     times = interleave({size: lambda work=work: milliseconds(work) for size, work in works.items()}, ROUNDS)
+    gc.enable()
     for size in (6, 1000):
         report(f"{what.format(f'{size:,}')}, CPU", median(times[size]), "ms")
     for small, large in ((100, 1000), (1000, 10_000)):

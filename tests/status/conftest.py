@@ -5,5 +5,6 @@ from poolwatch.web.status import observer
 
 @pytest.fixture
 def impatient(monkeypatch):
-    """Databases are read at each refresh, so that a test need not sit out the interval."""
-    monkeypatch.setattr(observer, "DATABASE_SECONDS", 1.0)
+    """So that a test need not sit out the endpoint's intervals."""
+    for interval in ("DATABASE_SECONDS", "REFRESH_SECONDS", "FIRST_WINDOW_SECONDS"):
+        monkeypatch.setattr(observer, interval, 0.2)

@@ -1,8 +1,10 @@
+import asyncio
 import json
 import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,24 +13,25 @@ from prometheus_client import CollectorRegistry
 import poolwatch
 from poolwatch.databases.poller import Poller
 from poolwatch.diagnosis.diagnose import diagnose
+from poolwatch.diagnosis.observation import Reading
 from poolwatch.model.application import ApplicationSnapshot, OperationSnapshot
 from poolwatch.model.database import DatabaseSnapshot, Down
-from poolwatch.web.status import observer
+from poolwatch.web.status import observer, shared
 from poolwatch.web.status.report import report
 from tests.diagnosis.snapshots import application, blocked_workers, full_pool, observed, pile_up
 from tests.servers.processes import wait_until
-from tests.status.looking import kinds, showing, status, status_when
+from tests.status.looking import FixedTargets, kinds, showing, status, status_when
 
 CALM = application(OperationSnapshot("checkout", 1))
 
 
-def test_an_unopened_page_reads_nothing():
+def test_an_unopened_page_reads_nothing(impatient):
     reads = []
     with showing(lambda: reads.append("application") or CALM, stacks=lambda: reads.append("stacks") or []) as server:
         assert reads == []
         status(server)
         after_one_look = len(reads)
-        time.sleep(2 * observer.REFRESH_SECONDS)
+        time.sleep(5 * observer.REFRESH_SECONDS)
         assert reads == ["application"] * after_one_look
 
 
@@ -53,12 +56,11 @@ def test_the_first_answer_already_has_rates():
 
 
 def test_the_readings_kept_cover_a_minute_in_bounded_memory():
-    watcher = observer.Observer.__new__(observer.Observer)
-    watcher._readings = []
+    kept = []
     for step in range(1000):
-        watcher._keep(observer.Reading(step * 1.5))
-    assert len(watcher._readings) < 20
-    assert 60 <= watcher._readings[-1].at - watcher._readings[0].at < 75
+        kept = observer.worth_keeping([*kept, Reading(step * 1.5)])
+    assert len(kept) < 20
+    assert 60 <= kept[-1].at - kept[0].at < 75
 
 
 def test_a_down_database_has_no_figures_rather_than_zeros():
@@ -69,7 +71,7 @@ def test_a_down_database_has_no_figures_rather_than_zeros():
     assert (db["connections"], db["lock_waiters"], db["slow_queries_running"]) == (None, {}, None)
 
 
-def test_an_application_that_hangs_costs_one_thread_and_leaves_the_databases_in_view(monkeypatch):
+def test_an_application_that_hangs_costs_one_thread_and_leaves_the_databases_in_view(impatient, monkeypatch):
     monkeypatch.setattr(observer, "APPLICATION_TIMEOUT_SECONDS", 0.1)
     release, calls = threading.Event(), []
     with showing(lambda: (calls.append(1), release.wait(), CALM)[-1], pile_up(range(1, 9))) as server:
@@ -77,6 +79,18 @@ def test_an_application_that_hangs_costs_one_thread_and_leaves_the_databases_in_
         assert calls == [1]
         release.set()
         status_when(server, lambda answer: kinds(answer) == ["lock-pile-up"])
+
+
+def test_a_database_that_stops_answering_does_not_hold_up_the_pools(monkeypatch):
+    monkeypatch.setattr(observer, "DATABASE_SECONDS", 300)
+    with showing(lambda: CALM, pile_up(range(1, 9))) as server:
+        status(server)
+        asked = []
+        monkeypatch.setattr(FixedTargets, "snapshots", lambda *_, **__: asked.append(1) or asyncio.Event().wait())
+        monkeypatch.setattr(shared, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 300))
+        answer = status(server)
+    assert (asked, kinds(answer)) == ([1], ["lock-pile-up"])
+    assert answer["databases_age_seconds"] > observer.FIRST_WINDOW_SECONDS
 
 
 def test_an_application_that_raises_is_blind_and_its_message_stays_out():

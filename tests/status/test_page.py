@@ -13,6 +13,7 @@ from tests.diagnosis.snapshots import NOW, application, blocked_workers, full_po
 from tests.servers.browser import chromium
 from tests.status.looking import showing
 
+pytestmark = pytest.mark.usefixtures("impatient")
 expect.set_options(timeout=60_000)
 
 CALM = application(OperationSnapshot("checkout", 1))

@@ -43,7 +43,8 @@ class _PileUp:
         assert self.chain[-1].wait
         self.wait: LockWait = self.chain[-1].wait
         # Where blockers cannot be seen, a waiting DDL stands beside the crowd that it probably holds up.
-        beside = (node.session for node in top.children if not top.ids and node not in self.chain[1:2])
+        others = () if top.ids else (node for node in top.children if node is not self.chain[1])
+        beside = (node.session for node in others if node.wait and node.wait.kind == self.wait.kind)
         self.dam = next((one for one in beside if one and one.takes_strong_lock), None)
         self.pools = Counter(holders[session].pool.name for session in self.waiters if session in holders)
         self.crowded = len(self.waiters) >= _crowd(self.wait.kind)

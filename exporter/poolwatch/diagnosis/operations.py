@@ -11,7 +11,7 @@ from poolwatch.model.application import EventLoopSnapshot, ExecutorSnapshot, Ope
 
 Operation = Trend[OperationSnapshot]
 
-_MIN_FAILURES = 3
+_MIN_RUNS = 3  # Fewer, failed or prompt, are no pattern.
 _READ_THE_LOG = Step("Deal with any cause above first. Otherwise the application's log has the errors.")
 
 
@@ -26,7 +26,7 @@ def operation_findings(seen: Observation, trend: Operation) -> Iterator[Finding]
     # The page has no latency budgets, so work that has nearly always been slow is taken to be slow by nature.
     slow_by_nature = prompt <= 0.1 * runs
     # Runs that hang are in no histogram until they end.
-    hanging = oldest > limit and prompt >= max(0.9 * runs, thresholds.OPERATION_MIN_RUNS)
+    hanging = oldest > limit and prompt >= max(0.9 * runs, _MIN_RUNS)
     slow = (p99 or 0) > limit or hanging
     ratio, failed = _failure_ratio(trend)
     failing = ratio > (thresholds.OPERATION_SLOW_ERROR_RATIO if slow else thresholds.OPERATION_ERROR_RATIO)
@@ -81,9 +81,9 @@ def _failure_ratio(trend: Operation | Trend[ExecutorSnapshot]) -> tuple[float, s
     window = trend.window
     failed, results = failures(window.outcomes(lambda one: one.finished))
     when = f"in the last {span(window.seconds)}"
-    if failed < _MIN_FAILURES and results < thresholds.OPERATION_MIN_RUNS and window.seconds < WINDOW_SECONDS:
+    if failed < _MIN_RUNS and results < thresholds.OPERATION_MIN_RUNS and window.seconds < WINDOW_SECONDS:
         (failed, results), when = failures(trend.now.finished), "since the process started"
-    ratio = failed / results if failed >= _MIN_FAILURES else 0.0
+    ratio = failed / results if failed >= _MIN_RUNS else 0.0
     return ratio, f"{failed:,.0f} of {results:,.0f} ({ratio:.0%}) failed or timed out {when}."
 
 

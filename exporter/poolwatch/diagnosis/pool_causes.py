@@ -148,7 +148,7 @@ def _unseen_holds(seen: Observation, trend: Pool, holders: Holders) -> Cause:
         f"it has {count(len(pool.checkouts), 'connection')} out for over a second, the oldest for {span(oldest)}"
         + (f". {suspects[:-1]}" if suspects else ""),
         [
-            "Stop or throttle the work that holds them. What is already queued will still run.",
+            "Stop or throttle the work that holds the connections. What is already queued will still run.",
             "Then give slow work a pool of its own, and a timeout.",
         ],
         facts(_taken_at(pool.checkouts)),

@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 from poolwatch.diagnosis.diagnose import diagnose
@@ -45,7 +46,7 @@ class Observer:
 
     async def _observe(self) -> bytes:
         databases, _ = await asyncio.gather(self._recent_databases(), self._ensure_a_baseline())
-        self._keep(await self._read_application())
+        self._readings = worth_keeping([*self._readings, await self._read_application()])
         seen = Observation(tuple(self._readings), databases)
         findings = await asyncio.to_thread(diagnose, seen)
         jammed = any(finding.link == "executor" and finding.role == "cause" for finding in findings)
@@ -61,16 +62,6 @@ class Observer:
             parts = first.application
             if parts.executors or parts.connection_pools or parts.operations or parts.event_loops:
                 await asyncio.sleep(FIRST_WINDOW_SECONDS)
-
-    def _keep(self, latest: Reading) -> None:
-        kept: list[Reading] = []
-        for reading in self._readings:
-            age = latest.at - reading.at
-            if age <= RECENT_SECONDS or not kept or reading.at - kept[-1].at >= _SPARSE_SECONDS:
-                kept.append(reading)
-        while len(kept) > 1 and latest.at - kept[1].at >= WINDOW_SECONDS:
-            del kept[0]
-        self._readings = [*kept, latest]
 
     async def _recent_databases(self) -> DatabaseReading:
         """A server that is slow to answer holds up the first answer only."""
@@ -92,3 +83,15 @@ class Observer:
             return Reading(time.monotonic(), failure=failure)
         self._failure = ""
         return Reading(time.monotonic(), application)
+
+
+def worth_keeping(readings: Sequence[Reading]) -> list[Reading]:
+    """All the recent ones, and a few more that reach back just over the window."""
+    now = readings[-1].at
+    kept = [readings[0]]
+    for reading in readings[1:]:
+        if now - reading.at >= WINDOW_SECONDS:
+            kept = [reading]
+        elif now - reading.at <= RECENT_SECONDS or reading.at - kept[-1].at >= _SPARSE_SECONDS:
+            kept.append(reading)
+    return kept

@@ -13,7 +13,7 @@ SAMPLES = 3
 SAMPLE_GAP_SECONDS = 0.5
 _NAMES_SHOWN = 5
 _UNREADABLE = (
-    "No stack: the process did not answer, or it runs without the GIL, where reading a running thread can crash it. "
+    "No stack: the process did not answer, or it runs without the GIL, where only 100 threads can be read safely. "
     "py-spy dump --pid PID reads stacks from outside."
 )
 
