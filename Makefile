@@ -18,10 +18,10 @@ lint: .venv/dev
 	$(BIN)/lint-imports
 
 test-mysql-versions: .venv/dev
-	MYSQL_FLAVOURS="mysql-5.7 mysql-8.0 mysql-8.4 mysql-9 mariadb" $(BIN)/pytest -m "not slow" tests/databases/mysql
+	MYSQL_FLAVOURS="mysql-5.7 mysql-8.0 mysql-8.4 mysql-9 mariadb" $(BIN)/pytest -m "not slow" tests/databases/mysql tests/guard
 
 test-free-threaded: .venv/dev
-	$(BIN)/pytest -m slow tests/test_other_pythons.py
+	$(BIN)/pytest -m slow tests/test_other_pythons.py tests/run
 
 drills: .venv/dev
 	$(BIN)/python -m tests.drills

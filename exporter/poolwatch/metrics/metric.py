@@ -4,12 +4,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
-from math import inf
 from typing import Any, Generic, Literal, TypeVar
 
 from prometheus_client.metrics_core import Metric as Family
 from prometheus_client.samples import Sample
-from prometheus_client.utils import floatToGoString
 
 from poolwatch.model.histogram import EDGES, Histogram
 
@@ -17,7 +15,7 @@ S = TypeVar("S")
 # None is "cannot see", and gives no series. A mapping is keyed by the value, or values, of the metric's own labels.
 Reading = float | Histogram | Mapping[Any, float] | None
 
-_UPPER_BOUNDS = [{"le": floatToGoString(edge)} for edge in (*EDGES, inf)]
+_UPPER_BOUNDS = [{"le": bound} for bound in (*map(str, EDGES), "+Inf")]
 # Floats that are summed in a new order can differ in the last place, and Prometheus takes any dip for a reset.
 _DIGITS = 6
 # Makes a Sample in half the time of its own constructor.
