@@ -33,7 +33,7 @@ def by_hand():
             IN_PROGRESS.dec()
 
 
-def with_helpers():
+def with_context_managers():
     for _ in range(RUNS):
         with DURATION.time(), IN_PROGRESS.track_inprogress(), FAILED.count_exceptions():
             SUCCEEDED.inc()
@@ -68,13 +68,15 @@ def cpu_per_run(loop):
 
 
 def main():
-    loops = (by_hand, with_helpers, with_block, decorated, with_distinct_keys)
+    loops = (by_hand, with_context_managers, with_block, decorated, with_distinct_keys)
     cpu = interleave({loop: lambda loop=loop: cpu_per_run(loop) for loop in loops}, 41)
     report("prometheus-client, with inc() and observe()", median(cpu[by_hand]) * 1e6, "us")
-    report("prometheus-client, with its context managers", median(cpu[with_helpers]) * 1e6, "us")
+    report("prometheus-client, with its context managers", median(cpu[with_context_managers]) * 1e6, "us")
     for what, loop in (("with operation(name)", with_block), ("@operation(name)", decorated)):
         report(f"{what}, against inc() and observe()", median_ratio(cpu[loop], cpu[by_hand]), "x", at_most=0.5)
-        report(f"{what}, against context managers", median_ratio(cpu[loop], cpu[with_helpers]), "x", at_most=0.5)
+        report(
+            f"{what}, against context managers", median_ratio(cpu[loop], cpu[with_context_managers]), "x", at_most=0.5
+        )
     report("with operation(name, key), all keys distinct; no peer", median(cpu[with_distinct_keys]) * 1e6, "us")
 
 

@@ -129,3 +129,12 @@ def test_garbage_collection_is_timed(watcher):
     before = watcher.value("process_gc_seconds_total", generation="2")
     gc.collect()
     assert watcher.value("process_gc_seconds_total", generation="2") > before
+
+
+def test_a_pool_that_cannot_be_read_loses_only_what_it_alone_knows(watcher):
+    idle = [3]
+    meter = poolwatch.ConnectionPoolMeter("own", max_size=4, idle=lambda: idle[0], registry=watcher.registry)
+    meter.acquire(list)
+    watcher.expect("connection_pool", idle=3, in_use=1)
+    idle.clear()
+    watcher.expect("connection_pool", idle=None, in_use=1, max=4)

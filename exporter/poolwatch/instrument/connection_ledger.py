@@ -114,9 +114,17 @@ class ConnectionLedger(Ledger[ConnectionPoolSnapshot]):
             session = None
         return Checkout(since, describe(site) if site else "", session)
 
+    def _stock(self, pool: object) -> Stock:
+        if pool is None:
+            return Stock(self._max_size, 0, 0, closed=True)
+        try:
+            return self._library.stock(pool)
+        except Exception:  # One pool that cannot be read must not take every other's series with it.
+            return Stock(self._max_size, idle=None)
+
     def snapshot(self, name: str) -> ConnectionPoolSnapshot:
         pool, now = self.pool(), monotonic()
-        stock = Stock(self._max_size, 0, 0, closed=True) if pool is None else self._library.stock(pool)
+        stock = self._stock(pool)
         self._max_size = stock.max_size
         self.holds.set_limit(stock.max_size)
         acquire, outcomes = self.waits.timings.read()
