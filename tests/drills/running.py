@@ -9,8 +9,9 @@ from tests.drills.staging import drill_ground
 class Outcome:
     def __init__(self, judges, ground):
         # Where this is seconds, the machine was too busy for the times to mean anything.
-        slowest = float(ground.prometheus.query("max(max_over_time(scrape_duration_seconds[1h]))")[0]["value"][1])
-        self.table = f"{_table(judges)}\nThe slowest scrape took {slowest:.2f} s."
+        (slowest,) = ground.prometheus.query("topk(1, max_over_time(scrape_duration_seconds[1h]))")
+        job, seconds = slowest["metric"]["job"], float(slowest["value"][1])
+        self.table = f"{_table(judges)}\nThe slowest scrape, of {job}, took {seconds:.2f} s."
         self.faults = {judge.drill.name: judge.faults() for judge in judges}
         rules = [rule for group in ground.prometheus.api("rules")["groups"] for rule in group["rules"]]
         self.faults["rules"] = [f"{rule['name']}: {rule['lastError']}" for rule in rules if rule.get("lastError")]

@@ -32,5 +32,5 @@ def open_shop(stage: Stage, engine: Engine, *, workers: int, orders: int = 1000)
                 connection.execute(ORDERS.update().where(order).values(items=ORDERS.c["items"] + 1))
 
     web = stage.executor("web", workers)
-    stage.traffic(web, show_order, Dial(15))
-    stage.traffic(web, add_item, Dial(3))
+    stage.traffic(web, show_order, Dial(15), callers=200)
+    stage.traffic(web, add_item, Dial(3), callers=40)
