@@ -52,8 +52,8 @@ def test_the_lock_incident_shows_its_root_and_drops_its_database_when_stopped_in
     arguments = ("--incident=metadata-lock", f"--db=mysql://root@127.0.0.1:{mysql.port}")
     before = mysql.execute("SHOW DATABASES")
     with demo(tmp_path, *arguments, stop=signal.SIGTERM) as url:
-        wait_until(lambda: scrape(url).value("connection_pool_waiters", pool="main"), timeout=90, interval=0.5)
-        assert scrape(url).value("db_root_blockers", table="orders", state="idle_in_transaction") == 1
+        wait_until(lambda: scrape(url).value("connection_pool_in_use", pool="main") == 50, timeout=90, interval=0.5)
+        wait_until(lambda: scrape(url).value("db_root_blockers", table="orders", state="idle_in_transaction") == 1)
     assert mysql.execute("SHOW DATABASES") == before
 
 
