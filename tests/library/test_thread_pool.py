@@ -23,6 +23,7 @@ def test_a_running_pool_brings_its_busy_workers_and_backlog_in_order(watcher, ga
     wait_until(first.running)
     futures = [pool.submit(order.append, number) for number in range(5)]
     futures[3].cancel()
+    futures[4].add_done_callback(lambda _: order.append("callback"))
 
     assert watcher.watch(pool) is pool
     futures.append(pool.submit(order.append, 5))
@@ -33,7 +34,7 @@ def test_a_running_pool_brings_its_busy_workers_and_backlog_in_order(watcher, ga
 
     gate.set()
     pool.shutdown()
-    assert order == [0, 2, 4, 5]
+    assert order == [0, 2, 4, "callback", 5]
     assert watcher.outcomes() == {"ok": 4 + seen_running, "cancelled": 2}
 
 

@@ -36,15 +36,18 @@ class Spans:
 
     def serve(self, waits: "Spans", ticket: Hashable, key: Hashable, now: float) -> None:
         """End a wait, if it is still open, and begin the span that it waited for."""
-        since = waits.since.pop(ticket, None)
-        if since is not None:
-            batch = waits._unfiled[OK]
-            batch.append(now - since)
-            self.since.setdefault(key, now)
-            if len(self.since) >= self.limit:
-                self._filled_at.setdefault(None, now)
-            if len(batch) > BATCH:
-                waits.timings.read()
+        try:
+            since = waits.since[ticket]
+            del waits.since[ticket]  # As atomic as pop(), which is slow on an OrderedDict.
+        except KeyError:
+            return
+        batch = waits._unfiled[OK]
+        batch.append(now - since)
+        self.since.setdefault(key, now)
+        if len(self.since) >= self.limit:
+            self._filled_at.setdefault(None, now)
+        if len(batch) > BATCH:
+            waits.timings.read()
 
     def end(self, key: Hashable, now: float, outcome: int = OK) -> bool:
         """False if it is not open. Of several callers that race to end it, exactly one gets True."""

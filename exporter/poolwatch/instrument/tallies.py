@@ -12,7 +12,7 @@ from poolwatch.model.application import OUTCOMES
 from poolwatch.model.histogram import EDGES, Histogram
 
 OK, ERROR, TIMEOUT, CANCELLED = range(len(OUTCOMES))
-BATCH = 256
+BATCH = 512
 
 
 def outcome_of(error: BaseException | None) -> int:

@@ -11,6 +11,7 @@ from poolwatch.instrument.tallies import CANCELLED, OK, outcome_of
 from poolwatch.instrument.workers import WORKERS
 
 T = TypeVar("T")
+_leave = WORKERS.pop
 
 
 def is_shutdown_refusal(error: RuntimeError) -> bool:
@@ -30,29 +31,30 @@ class FutureTask:
     """
 
     __slots__ = ("future", "ledger")  # Set by whoever makes one: an __init__ would show in the cost of a task.
-    future: Future[Any]
+    future: Any
     ledger: ExecutorLedger
 
     def set_running_or_notify_cancel(self) -> bool:
         future, ledger = self.future, self.ledger
         if not future.set_running_or_notify_cancel():
             return False
+        del future._done_callbacks[0]  # It was there to catch a cancellation, which can no longer come.
         ledger.running.serve(ledger.queue, future, future, monotonic())
         WORKERS[threading.get_ident()] = (ledger, future)
         return True
 
     def set_result(self, result: object) -> None:
-        WORKERS.pop(threading.get_ident(), None)
+        _leave(threading.get_ident(), None)
         self.ledger.finish(self.future, OK)
         self.future.set_result(result)
 
     def set_exception(self, error: BaseException) -> None:
-        WORKERS.pop(threading.get_ident(), None)
+        _leave(threading.get_ident(), None)
         self.ledger.finish(self.future, outcome_of(error))
         self.future.set_exception(error)
 
     def cancel(self) -> bool:
-        return self.future.cancel()
+        return bool(self.future.cancel())
 
 
 class CallableTask(Generic[T]):
@@ -81,7 +83,7 @@ class CallableTask(Generic[T]):
             raise
         finally:
             if outer is None:
-                WORKERS.pop(thread, None)
+                _leave(thread, None)
             else:
                 WORKERS[thread] = outer
             ledger.finish(self._key, outcome)

@@ -28,9 +28,7 @@ def intake(
 ) -> Callable[[Any], None]:
     """Returns a `put` that first books each work item, which no other thread has seen yet."""
 
-    def settle_if_queued(future: Future[Any]) -> None:
-        if future in ledger.queue.since:
-            settle(ledger, future)
+    on_cancel = partial(settle, ledger)
 
     def put(item: Any) -> None:
         if item is None:  # It wakes a worker, to exit.
@@ -41,7 +39,7 @@ def intake(
             task.ledger = ledger
             item.future = task
             # Not add_done_callback, which would take the future's lock and over-allocate the list.
-            future._done_callbacks = [settle_if_queued]
+            future._done_callbacks = [on_cancel]
             if ledger.accept(future) is not None:
                 follow_waits(future, ledger)
         enqueue(item)
@@ -49,11 +47,13 @@ def intake(
     return put
 
 
-def adopt(item: Any, task: FutureTask, ledger: ExecutorLedger) -> Future[Any]:
+def adopt(item: Any, task: FutureTask, ledger: ExecutorLedger) -> Any:
     """Book a work item from before `watch`, whose worker may be reading it right now. Its ages count from now."""
-    future: Future[Any] = item.future
+    future: Any = item.future
     task.future, task.ledger = future, ledger
     ledger.accept(future, adopted=True)
+    with future._condition:
+        future._done_callbacks = [id, *future._done_callbacks]  # A harmless one, for the task to remove as it starts.
     item.future = task
     future.add_done_callback(partial(settle, ledger))
     return future

@@ -68,7 +68,7 @@ class _ProcessTask(FutureTask):
         self._board = board
 
     def set_running_or_notify_cancel(self) -> bool:
-        if sending := self.future.set_running_or_notify_cancel():
+        if sending := bool(self.future.set_running_or_notify_cancel()):
             self.ledger.send(self.future, self._board.reserve(self._item()))
         return sending
 
