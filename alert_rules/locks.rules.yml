@@ -83,6 +83,8 @@ groups:
                 {{- else if eq .Labels.state "prepared" }}
                   {{- "\n" }}`{{ $say.list_prepared_statement }}` lists prepared transactions. `
                   {{- $say.roll_back_prepared_statement }}` rolls one back: ask its transaction manager first.
+                {{- else if eq .Labels.user "system user" }}
+                  {{- "\n" }}Session {{ $id }} is replication's or the server's own: do not end it.
                 {{- else if query (printf "%s == %s" $running $id) }}
                   {{- "\n" }}`{{ reReplaceAll "<id>" $id $say.cancel_statement }}` cancels the running DDL
                   {{- " " }}that holds the lock, and loses only its progress.

@@ -35,6 +35,17 @@ def test_a_series_with_two_roots_quotes_the_older():
     assert exposition(DatabaseSnapshot("db", sessions=sessions, locks=locks)).value("db_root_blocker_session_id") == 2
 
 
+def test_the_servers_own_sessions_are_marked_as_roots_and_never_offered_for_cancelling():
+    sessions = {
+        1: Session(1, "replicator", "active", kind="ddl", system=True),
+        2: Session(2, "replicator", "waiting", kind="ddl", system=True),
+    }
+    locks = locks_from([LockWait("metadata", "s", "t", (2, 3), 1.0, (1,))], ["metadata"])
+    metrics = exposition(DatabaseSnapshot("db", sessions=sessions, locks=locks))
+    assert metrics.value("db_root_blocker_session_id", user="system user") == 1
+    assert metrics.series("db_waiting_ddl_session_id") == metrics.series("db_blocking_ddl_session_id") == []
+
+
 def test_users_beyond_the_cap_fold_and_one_named_like_the_fold_makes_no_duplicate():
     counts = {(f"user{n}", "idle"): 1 for n in range(500)} | {(OTHER, "idle"): 9, ("busy", "active"): 7}
     metrics = exposition(DatabaseSnapshot("db", session_counts=counts))

@@ -99,6 +99,12 @@ def test_a_long_query_as_the_root_is_cancelled_before_its_session_is_ended():
     says(PILE_UP | root(700, "active"), ON_ORDERS, ONE_ROOT, who, CANCEL_DDL, cancel, end(700))
 
 
+def test_it_never_advises_ending_replication():
+    who = "- session 9 (user system user, active), with a metadata lock on shop.orders"
+    warning = "Session 9 is replication's or the server's own: do not end it."
+    says(PILE_UP | root(9, "active", user="system user"), ON_ORDERS, ONE_ROOT, who, CANCEL_DDL, warning)
+
+
 def test_a_root_whose_state_is_hidden_is_still_named():
     who = "- session 812 (user app, state unknown), with a metadata lock on shop.orders"
     says(waiters() | table() | root(812, "unknown"), ON_ORDERS, ONE_ROOT, who, end(812))

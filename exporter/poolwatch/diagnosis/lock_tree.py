@@ -118,6 +118,7 @@ def remedies(db: DatabaseSnapshot) -> list[Remedy]:
             session, words, "the waiting statement that others queue behind", "No data is lost; run it again later."
         )
         for session in _dams(db)
+        if not session.system
     ]
     for root in dict.fromkeys(root.session_id for root in db.locks.roots):
         found += _for_root(db.sessions[root], words)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from heapq import nlargest
 
 from poolwatch.model.database import DatabaseSnapshot, RootBlocker, Session
-from poolwatch.model.labels import OTHER
+from poolwatch.model.labels import OTHER, SYSTEM_USER
 
 MAX_USERS = 50
 MAX_TABLES = 100  # For each metric that has a table label; the ones with most waiters are kept.
@@ -47,7 +47,8 @@ def _root_groups(db: DatabaseSnapshot) -> tuple[dict[Labels, list[RootBlocker]],
     groups = defaultdict(list)
     for root in db.locks.roots:
         session = db.sessions[root.session_id]
-        groups[root.kind, root.schema, root.table, session.user, session.state].append(root)
+        user = SYSTEM_USER if session.system else session.user
+        groups[root.kind, root.schema, root.table, user, session.state].append(root)
     kept = _largest({key: max(len(root.waiters) for root in roots) for key, roots in groups.items()}, MAX_TABLES)
     named: dict[Labels, list[RootBlocker]] = {}
     folded: dict[Labels, list[RootBlocker]] = {}
@@ -85,7 +86,8 @@ def root_ids(db: DatabaseSnapshot) -> Mapping[Labels, int]:
 def _oldest_by_table(db: DatabaseSnapshot, found: Iterable[tuple[Labels, Session]]) -> Mapping[Labels, int]:
     groups = defaultdict(list)
     for table, session in found:
-        groups[table].append(session)
+        if not session.system:  # These ids are for cancelling, which would stop replication.
+            groups[table].append(session)
     sizes = dict.fromkeys(groups, 0)
     for wait in db.locks.waits:
         if (wait.schema, wait.table) in sizes:

@@ -7,8 +7,7 @@ from functools import cached_property
 from poolwatch.databases.mysql.connection import Connection
 from poolwatch.databases.mysql.values import grouping_query, read_groups
 from poolwatch.model.database import LockKind
-
-SYSTEM_USER = "system user"
+from poolwatch.model.labels import SYSTEM_USER
 
 # A cheap superset, so that only a few statements have to be fetched and parsed.
 _MAYBE_DDL = """IF(
