@@ -11,6 +11,7 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 MYSQL_FLAVOURS = os.environ.get("MYSQL_FLAVOURS", "mysql-8.4 mariadb").split()
+LONGEST_FILES = {"test_cpython_executors.py", "test_drills.py", "test_other_pythons.py"}
 
 
 @pytest.fixture(scope="session")
@@ -36,3 +37,8 @@ def postgresql():
 
     with postgresql_server() as server:
         yield server
+
+
+def pytest_collection_modifyitems(items):
+    """Files that mostly wait, for minutes, go first, so that the rest run beside them and not before them."""
+    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)

@@ -83,7 +83,7 @@ def test_every_kind_of_pool_is_named_for_what_it_was_given_or_where_it_was_made(
         ("shard-2", "shard-2"),
         ("ThreadPoolExecutor-3", None),
         ("pool-1", None),
-        (f"worker-{os.getpid() if os.getpid() > 99 else 12345}", "worker-*"),
+        pytest.param(f"worker-{os.getpid() if os.getpid() > 99 else 12345}", "worker-*", id="this pid"),
         ("job-0b9e7c1a-77aa-4c3e-9d0e-5f6a7b8c9d0e", "job-*"),
         ("client 0x7f3a9c001230", "client *"),
         ("mysql://user:hunter2@db/shop", None),
