@@ -55,7 +55,7 @@ class BoundedExecutor(ThreadPoolExecutor):
             raise ConfigError(f"max_queue must be a whole number, 0 or more, not {max_queue!r}")
         if when_full not in get_args(WhenFull):
             raise ConfigError(f"when_full must be one of {', '.join(get_args(WhenFull))}, not {when_full!r}")
-        super().__init__(max_workers, thread_name_prefix or name, initializer, initargs)
+        super().__init__(max_workers, thread_name_prefix, initializer, initargs)
         self._max_queue = max_queue
         self._when_full = when_full
         # Each unfinished task holds a permit. Unlike a semaphore, this queue may be fed from a finalizer or a signal.

@@ -13,16 +13,12 @@ _GO_BETWEENS = (
 # Beyond the event loop is whoever started it, which is not who made this call.
 _EVENT_LOOP = ("asyncio.events.", "asyncio.runners.")
 
-
-class _Skippable(dict[object, bool | None]):
-    """By module name; None for the event loop."""
-
-    def __missing__(self, name: object) -> bool | None:
-        module = f"{name}."
-        return self.setdefault(name, None if module.startswith(_EVENT_LOOP) else module.startswith(_GO_BETWEENS))
+_skippable: dict[object, bool | None] = {}  # By module name; None for the event loop.
 
 
-_SKIPPABLE = _Skippable()
+def _classify(name: object) -> bool | None:
+    module = f"{name}."
+    return _skippable.setdefault(name, None if module.startswith(_EVENT_LOOP) else module.startswith(_GO_BETWEENS))
 
 
 def _beyond_greenlet() -> FrameType | None:
@@ -33,7 +29,10 @@ def _beyond_greenlet() -> FrameType | None:
 
 def call_site(frame: FrameType | None, in_parent: bool = False) -> Site | None:
     while frame is not None:
-        skippable = _SKIPPABLE[frame.f_globals.get("__name__")]
+        try:
+            skippable = _skippable[frame.f_globals["__name__"]]
+        except KeyError:
+            skippable = _classify(frame.f_globals.get("__name__"))
         if not skippable:
             return None if skippable is None else (frame.f_code, frame.f_lasti)
         frame = frame.f_back

@@ -36,10 +36,8 @@ class Spans:
 
     def serve(self, waits: "Spans", ticket: Hashable, key: Hashable, now: float) -> None:
         """End a wait, if it is still open, and begin the span that it waited for."""
-        try:
-            since = waits.since[ticket]
-            del waits.since[ticket]  # As atomic as pop(), which is slow on an OrderedDict.
-        except KeyError:
+        since = waits.since.pop(ticket, None)
+        if since is None:
             return
         batch = waits._unfiled[OK]
         batch.append(now - since)

@@ -65,8 +65,10 @@ class Timings:
 
     def _file(self) -> None:
         for outcome, unfiled in zip(OUTCOMES, self.unfiled, strict=True):
-            if batch := sorted(unfiled):
+            if batch := unfiled[:]:
                 del unfiled[: len(batch)]
+                if max(batch) > EDGES[0]:  # Otherwise all fall in one bucket, in any order.
+                    batch.sort()
                 ends = [*map(bisect_right, repeat(batch), EDGES), len(batch)]
                 histogram, outcomes = self._filed
                 histogram += Histogram(tuple(map(sub, ends, [0, *ends])), sum(batch))

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import accumulate
+from functools import cached_property, partial
+from itertools import accumulate, repeat
 from typing import Any, Generic, Literal, TypeVar
 
 from prometheus_client.metrics_core import Metric as Family
@@ -36,6 +36,16 @@ class Metric(Generic[S]):
         return "gauge" if self.kind == "age" else self.kind
 
 
+@dataclass
+class _Owner(Generic[S]):
+    snapshot: S
+    labels: dict[str, str]
+
+    @cached_property
+    def bucket_labels(self) -> list[dict[str, str]]:
+        return [self.labels | bound for bound in _UPPER_BOUNDS]
+
+
 @dataclass(frozen=True, slots=True)
 class Subject(Generic[S]):
     """The metrics of one kind of snapshot."""
@@ -48,8 +58,8 @@ class Subject(Generic[S]):
     metrics: Sequence[Metric[S]]
 
     def families(self, snapshots: Iterable[S], now: float) -> list[Family]:
-        everyone = [({self.label: self.label_value(one)} if self.label else {}, one) for one in snapshots]
-        live = [(labels, one) for labels, one in everyone if self.is_live(one)]
+        everyone = [_Owner(one, {self.label: self.label_value(one)} if self.label else {}) for one in snapshots]
+        live = [owner for owner in everyone if self.is_live(owner.snapshot)]
         families = []
         for metric in self.metrics:
             name = self.prefix + metric.name
@@ -61,24 +71,24 @@ class Subject(Generic[S]):
         return families
 
 
-def _samples(name: str, metric: Metric[S], snapshots: list[tuple[dict[str, str], S]], now: float) -> list[Sample]:
+def _samples(name: str, metric: Metric[S], owners: list[_Owner[S]], now: float) -> list[Sample]:
     samples: list[Sample] = []
-    for labels, snapshot in snapshots:
-        reading = metric.read(snapshot)
+    for owner in owners:
+        labels, reading = owner.labels, metric.read(owner.snapshot)
         if metric.kind == "age":
-            reading = max(now - reading, 0.0) if isinstance(reading, float | int) else 0.0
+            reading = max(now - reading, 0.0) if isinstance(reading, (float, int)) else 0.0
         if isinstance(reading, int):
             samples.append(_sample((name, labels, reading, *_UNUSED_FIELDS)))
         elif isinstance(reading, float):
             samples.append(_sample((name, labels, round(reading, _DIGITS), *_UNUSED_FIELDS)))
         elif isinstance(reading, Histogram):
-            bucket, counts = f"{name}_bucket", list(accumulate(reading.counts))
-            for bound, count in zip(_UPPER_BOUNDS, counts, strict=True):
-                samples.append(_sample((bucket, labels | bound, count) + _UNUSED_FIELDS))  # noqa: RUF005
+            counts = list(accumulate(reading.counts))
+            buckets = zip(repeat(f"{name}_bucket"), owner.bucket_labels, counts, *map(repeat, _UNUSED_FIELDS))
+            samples += map(_sample, buckets)
             samples.append(Sample(f"{name}_count", labels, counts[-1]))
             samples.append(Sample(f"{name}_sum", labels, round(reading.seconds, _DIGITS)))
         elif reading is not None:
             for key, value in reading.items():
                 own = dict(zip(metric.labels, key, strict=True)) if isinstance(key, tuple) else {metric.labels[0]: key}
-                samples.append(Sample(name, labels | own, round(value, _DIGITS)))
+                samples.append(_sample((name, labels | own, round(value, _DIGITS), *_UNUSED_FIELDS)))
     return samples
