@@ -4,7 +4,15 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics, generate_latest
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    disable_created_metrics,
+    enable_created_metrics,
+    generate_latest,
+)
 
 import poolwatch
 from benchmarks.measuring import interleave, median_ratio, report
@@ -27,7 +35,8 @@ def ordinary_copy(registry):
     return copy
 
 
-def seconds_to_render(registry):
+def seconds_to_render(registry, set_created_series=disable_created_metrics):
+    set_created_series()
     started = time.process_time()
     generate_latest(registry)
     return time.process_time() - started
@@ -39,14 +48,20 @@ def compare(count, rounds, at_most=None):
     for pool in pools:
         pool.submit(int).result()
     ordinary = ordinary_copy(registry)
+    disable_created_metrics()
     assert generate_latest(ordinary).count(b"\n") == generate_latest(registry).count(b"\n")
-    times = interleave({one: lambda one=one: seconds_to_render(one) for one in (registry, ordinary)}, rounds)
-    report(f"{count:,} pools", median(times[registry]) * 1000, "ms")
-    report(f"{count:,} pools", median_ratio(times[registry], times[ordinary]), "x ordinary", at_most=at_most)
+    contenders = {
+        "ours": lambda: seconds_to_render(registry),
+        "with the same series": lambda: seconds_to_render(ordinary),
+        "with their default _created series too": lambda: seconds_to_render(ordinary, enable_created_metrics),
+    }
+    times = interleave(contenders, rounds)
+    report(f"{count:,} pools", median(ours := times.pop("ours")) * 1000, "ms")
+    for name, theirs in times.items():
+        report(f"{count:,} pools, against ordinary metrics {name}", median_ratio(ours, theirs), "x", at_most=at_most)
 
 
 if __name__ == "__main__":
-    disable_created_metrics()  # They would give the peer more series to render.
     compare(3, 101)
     compare(100, 41, at_most=0.7)
-    compare(500, 11)
+    compare(500, 21)

@@ -63,13 +63,13 @@ class _Collector:
         from poolwatch.metrics.catalogue import application_families
 
         application = _shown(self._books)
-        families = application_families(application)
-        if any(process.unshared for process in application.processes):
-            # Each scrape reaches another worker. Under one set of labels, their counters would jump up and down.
-            pid = str(os.getpid())
-            for family in families:
-                family.samples = [one._replace(labels={**one.labels, "pid": pid}) for one in family.samples]
-        return families
+        is_unshared = any(process.unshared for process in application.processes)
+        for family in application_families(application):
+            if is_unshared:
+                # Each scrape reaches another worker. Under one set of labels, their counters would jump up and down.
+                pid = {"pid": str(os.getpid())}
+                family.samples = [one._replace(labels=one.labels | pid) for one in family.samples]
+            yield family
 
 
 def books_for(registry: "CollectorRegistry | None" = None) -> Books:

@@ -28,7 +28,7 @@ class Guard(Collector):
         ]
 
     def collect(self) -> list[Family]:
-        return GUARD.families([one.snapshot() for one in self._watchdogs], monotonic())
+        return list(GUARD.families([one.snapshot() for one in self._watchdogs], monotonic()))
 
     def __enter__(self) -> Self:
         for thread in self._threads:

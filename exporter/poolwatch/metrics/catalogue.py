@@ -1,7 +1,7 @@
 """Every metric that poolwatch exports. Rules, dashboards and docs are checked against this."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from prometheus_client.metrics_core import Metric as Family
@@ -19,16 +19,14 @@ from poolwatch.model.database import DatabaseSnapshot
 SUBJECTS: tuple[Subject[Any], ...] = (OPERATIONS, EXECUTORS, EVENT_LOOPS, CONNECTION_POOLS, DATABASES, GUARD, PROCESSES)
 
 
-def application_families(application: ApplicationSnapshot, now: float | None = None) -> list[Family]:
-    now = time.monotonic() if now is None else now
-    return [
-        *OPERATIONS.families(application.operations, now),
-        *EXECUTORS.families(application.executors, now),
-        *EVENT_LOOPS.families(application.event_loops, now),
-        *CONNECTION_POOLS.families(application.connection_pools, now),
-        *PROCESSES.families(application.processes, now),
-    ]
+def application_families(application: ApplicationSnapshot) -> Iterator[Family]:
+    now = time.monotonic()
+    yield from OPERATIONS.families(application.operations, now)
+    yield from EXECUTORS.families(application.executors, now)
+    yield from EVENT_LOOPS.families(application.event_loops, now)
+    yield from CONNECTION_POOLS.families(application.connection_pools, now)
+    yield from PROCESSES.families(application.processes, now)
 
 
-def database_families(databases: Iterable[DatabaseSnapshot], now: float | None = None) -> list[Family]:
-    return DATABASES.families(databases, time.monotonic() if now is None else now)
+def database_families(databases: Iterable[DatabaseSnapshot]) -> Iterator[Family]:
+    return DATABASES.families(databases, time.monotonic())

@@ -1,6 +1,6 @@
 """One entry of the catalogue, and how it becomes a prometheus-client family."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import accumulate, repeat
@@ -57,38 +57,36 @@ class Subject(Generic[S]):
     is_live: Callable[[S], bool]  # Only what is live has gauges.
     metrics: Sequence[Metric[S]]
 
-    def families(self, snapshots: Iterable[S], now: float) -> list[Family]:
+    def families(self, snapshots: Iterable[S], now: float) -> Iterator[Family]:
+        """One at a time, so that each is rendered and freed before the next is built."""
         everyone = [_Owner(one, {self.label: self.label_value(one)} if self.label else {}) for one in snapshots]
         live = [owner for owner in everyone if self.is_live(owner.snapshot)]
-        families = []
         for metric in self.metrics:
             name = self.prefix + metric.name
             samples = _samples(name, metric, live if metric.type == "gauge" else everyone, now)
             if samples:
                 family = Family(name.removesuffix("_total"), metric.help, metric.type)
                 family.samples = samples
-                families.append(family)
-        return families
+                yield family
 
 
 def _samples(name: str, metric: Metric[S], owners: list[_Owner[S]], now: float) -> list[Sample]:
     samples: list[Sample] = []
+    is_age = metric.kind == "age"
     for owner in owners:
         labels, reading = owner.labels, metric.read(owner.snapshot)
-        if metric.kind == "age":
-            reading = max(now - reading, 0.0) if isinstance(reading, (float, int)) else 0.0
-        if isinstance(reading, int):
-            samples.append(_sample((name, labels, reading, *_UNUSED_FIELDS)))
-        elif isinstance(reading, float):
-            samples.append(_sample((name, labels, round(reading, _DIGITS), *_UNUSED_FIELDS)))
+        if is_age:
+            reading = now - reading if isinstance(reading, (float, int)) and reading < now else 0
+        if isinstance(reading, (int, float)):
+            samples.append(_sample((name, labels, reading and round(reading, _DIGITS)) + _UNUSED_FIELDS))  # noqa: RUF005
         elif isinstance(reading, Histogram):
             counts = list(accumulate(reading.counts))
             buckets = zip(repeat(f"{name}_bucket"), owner.bucket_labels, counts, *map(repeat, _UNUSED_FIELDS))
             samples += map(_sample, buckets)
             samples.append(Sample(f"{name}_count", labels, counts[-1]))
             samples.append(Sample(f"{name}_sum", labels, round(reading.seconds, _DIGITS)))
-        elif reading is not None:
+        elif reading:
             for key, value in reading.items():
                 own = dict(zip(metric.labels, key, strict=True)) if isinstance(key, tuple) else {metric.labels[0]: key}
-                samples.append(_sample((name, labels | own, round(value, _DIGITS), *_UNUSED_FIELDS)))
+                samples.append(Sample(name, labels | own, round(value, _DIGITS)))
     return samples

@@ -38,7 +38,9 @@ class Scrapes:
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
         self._families = SharedCall("poolwatch-collect", lambda _: list(sources.families()))
-        self._own_families = SharedCall("poolwatch-collect-own", lambda _: application_families(sources.application()))
+        self._own_families = SharedCall(
+            "poolwatch-collect-own", lambda _: list(application_families(sources.application()))
+        )
         self._failing = False
         self._rendering = asyncio.Lock()  # A crowd of scrapers gets one of the process's threads, and not one each.
 
