@@ -15,7 +15,7 @@ from benchmarks.measuring import interleave, median_ratio, report
 from poolwatch.api.registries import books_for
 
 WORKERS = 4
-ROUNDS = 41
+ROUNDS = 121
 
 
 class OnPrometheusClient(ThreadPoolExecutor):

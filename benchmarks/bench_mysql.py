@@ -2,20 +2,15 @@
 
 import os
 import sys
-import tempfile
 import threading
 import time
-from contextlib import ExitStack, contextmanager
-from http.client import HTTPConnection
-from pathlib import Path
+from contextlib import contextmanager
 from statistics import median
 
-import psutil
-
 from benchmarks.measuring import interleave, median_ratio, report
+from benchmarks.scraping import exporter
 from tests.servers.http import Scrape
 from tests.servers.mysql import MONITOR_PASSWORD, mysql_server
-from tests.servers.processes import free_port, running, wait_until
 from tests.servers.programs import fetch
 from tests.staging.mysql import staged
 
@@ -25,32 +20,10 @@ WAITERS = 1000
 PAUSE_SECONDS = 0.13
 
 
-class Exporter:
-    """Scraped as Prometheus does it, over a kept connection."""
-
-    def __init__(self, process, port):
-        self.process = psutil.Process(process.pid)
-        self._http = HTTPConnection("127.0.0.1", port, timeout=30)
-        wait_until(self.get, ignoring=OSError)
-
-    def get(self):
-        try:
-            self._http.request("GET", "/metrics")
-            return self._http.getresponse().read()
-        except OSError:
-            self._http.close()
-            raise
-
-    def cpu_seconds(self):
-        # Linux's clock for another process: nanoseconds, where /proc counts hundredths of a second.
-        return time.clock_gettime(~self.process.pid << 3 | 2)
-
-    def measure(self):
-        cpu, began = self.cpu_seconds(), time.perf_counter()
-        self.get()
-        seconds = time.perf_counter() - began
-        time.sleep(PAUSE_SECONDS / 2)  # Also takes in whatever it does after answering, such as collecting garbage.
-        return seconds, self.cpu_seconds() - cpu
+def measure(one):
+    cpu, seconds = one.cpu_seconds(), one.scrape_seconds()
+    time.sleep(PAUSE_SECONDS / 2)  # Also takes in whatever it does after answering, such as collecting garbage.
+    return seconds, one.cpu_seconds() - cpu
 
 
 @contextmanager
@@ -59,26 +32,20 @@ def exporters(server):
     # The peer's default collectors need this to succeed.
     server.execute("GRANT REPLICATION CLIENT ON *.* TO monitor")
     environment = {**os.environ, "DATA_SOURCE_NAME": f"monitor:{MONITOR_PASSWORD}@(127.0.0.1:{server.port})/"}
-    commands = {
-        "ours": [sys.executable, "-m", "poolwatch", "serve", "--db", server.monitor_url],
-        "peer": [peer, "--collect.info_schema.processlist"],
-    }
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        started = {}
-        for name, command in commands.items():
-            port = free_port()
-            listen = f"--web.listen-address=127.0.0.1:{port}"
-            process = stack.enter_context(running([*command, listen], Path(folder, name), env=environment))
-            started[name] = Exporter(process, port)
-        yield started["ours"], started["peer"]
+    serve = [sys.executable, "-m", "poolwatch", "serve", "--db", server.monitor_url]
+    with (
+        exporter(serve, server.folder / "ours.log") as ours,
+        exporter([peer, "--collect.info_schema.processlist"], server.folder / "peer.log", env=environment) as theirs,
+    ):
+        yield ours, theirs
 
 
 def compare(scene, ours, peer, metadata_waiters):
     def ours_fresh():
         time.sleep(PAUSE_SECONDS / 2)
-        return ours.measure()
+        return measure(ours)
 
-    results = interleave({"ours": ours_fresh, "peer": peer.measure}, ROUNDS)
+    results = interleave({"ours": ours_fresh, "peer": lambda: measure(peer)}, ROUNDS)
     assert Scrape(ours.get().decode()).value("db_lock_waiters", kind="metadata") == metadata_waiters
     assert b"\nmysql_info_schema_processlist_threads{" in peer.get()
     for index, what in enumerate(("time", "CPU")):
@@ -124,7 +91,7 @@ def main(flavour):
         with staged(server) as stage:
             stage.pile_up(WAITERS - 1)
             compare(f"{WAITERS} metadata waiters", ours, peer, WAITERS)
-        report("Resident memory, mysqld_exporter", peer.process.memory_info().rss / 1e6, "MB")
+        report("Resident memory, mysqld_exporter", peer.megabytes(), "MB")
         with staged(server) as stage:
             stage.session("BEGIN", "UPDATE orders SET n = 1 WHERE id = 1")
             stage.row_waiters(WAITERS)
@@ -134,7 +101,7 @@ def main(flavour):
             stage.session("BEGIN", "SELECT COUNT(n) FROM orders FOR UPDATE")
             stage.row_waiters(1)
             harm("1,000,000 row locks held", stage, ours, 1)
-        report("Resident memory, poolwatch", ours.process.memory_info().rss / 1e6, "MB", at_most=60)
+        report("Resident memory, poolwatch", ours.megabytes(), "MB", at_most=60)
 
 
 if __name__ == "__main__":

@@ -6,12 +6,10 @@ import time
 from contextlib import ExitStack, contextmanager
 from statistics import median
 
-import psutil
-
 from benchmarks.measuring import interleave, median_ratio, report
-from tests.servers.http import Scrape, get
+from benchmarks.scraping import exporter
+from tests.servers.http import Scrape
 from tests.servers.postgresql import postgresql_server
-from tests.servers.processes import free_port, running, wait_until
 from tests.servers.programs import require
 from tests.staging.postgresql import staged
 
@@ -20,26 +18,9 @@ ROUNDS = 150
 STALL_ROUNDS, STALL_SECONDS = 5, 1.0
 
 
-class Exporter:
-    def __init__(self, stack, command, log, up, **options):
-        address = f"127.0.0.1:{free_port()}"
-        self.url = f"http://{address}/metrics"
-        process = stack.enter_context(running([*command, f"--web.listen-address={address}"], log, **options))
-        self.process = psutil.Process(process.pid)
-        wait_until(lambda: up in get(self.url), ignoring=OSError)
-
-    def scrape_seconds(self):
-        began = time.perf_counter()
-        get(self.url)
-        return time.perf_counter() - began
-
-    def cpu_seconds(self):
-        return sum(self.process.cpu_times()[:2])
-
-
 def compare(scene, ours, theirs, **waiters):
     for kind, count in waiters.items():
-        seen = Scrape(get(ours.url))
+        seen = Scrape(ours.get().decode())
         assert (
             seen.value("db_lock_waiters", kind=kind) == seen.value("db_root_blocker_waiters", table="orders") == count
         )
@@ -53,12 +34,12 @@ def compare(scene, ours, theirs, **waiters):
 
 
 @contextmanager
-def scraping(exporter):
+def scraping(ours):
     done = threading.Event()
 
     def scrape():
         while not done.wait(0.1):
-            get(exporter.url)
+            ours.get()
 
     thread = threading.Thread(target=scrape)
     thread.start()
@@ -94,9 +75,11 @@ def main():
         # Both log in to `postgres`, so poolwatch has to name the tables of another database.
         url = f"{server.monitor_url}?sslmode=disable"
         serve = [sys.executable, "-m", "poolwatch", "serve", "--db", f"main={url}"]
-        ours = Exporter(stack, serve, server.folder / "ours.log", 'poolwatch_db_up{target="main"} 1')
+        ours = stack.enter_context(exporter(serve, server.folder / "ours.log"))
         command, environment = [peer.program("prometheus-postgres-exporter")], {"DATA_SOURCE_NAME": url}
-        theirs = Exporter(stack, command, server.folder / "theirs.log", "\npg_up 1", env=environment)
+        theirs = stack.enter_context(exporter(command, server.folder / "theirs.log", env=environment))
+        assert Scrape(ours.get().decode()).value("db_up") == 1
+        assert b"\npg_up 1" in theirs.get()
 
         compare("idle", ours, theirs)
         with staged(server) as stage:
@@ -107,8 +90,8 @@ def main():
             stage.row_waiters(WAITERS)
             compare(f"{WAITERS} on one row", ours, theirs, row=WAITERS)
             measure_stall(stage, ours)
-        report("poolwatch's resident memory", ours.process.memory_info().rss / 2**20, "MB")
-        report("postgres_exporter's resident memory", theirs.process.memory_info().rss / 2**20, "MB")
+        report("poolwatch's resident memory", ours.megabytes(), "MB")
+        report("postgres_exporter's resident memory", theirs.megabytes(), "MB")
 
 
 if __name__ == "__main__":

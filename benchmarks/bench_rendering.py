@@ -58,7 +58,7 @@ def compare(count, rounds, at_most=None):
     times = interleave(contenders, rounds)
     report(f"{count:,} pools", median(ours := times.pop("ours")) * 1000, "ms")
     for name, theirs in times.items():
-        report(f"{count:,} pools, against ordinary metrics {name}", median_ratio(ours, theirs), "x", at_most=at_most)
+        report(f"{count:,} pools, against ordinary ones {name}", median_ratio(ours, theirs), "x", at_most=at_most)
 
 
 if __name__ == "__main__":
