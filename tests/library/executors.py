@@ -7,10 +7,12 @@ import queue
 import threading
 import time
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import anyio.to_thread
 import uvloop
+from gunicorn.config import Config
+from gunicorn.workers.gthread import ThreadWorker
 
 import poolwatch
 
@@ -58,6 +60,16 @@ def bounded(watcher):
 @contextmanager
 def process_pool(watcher):
     with watcher.watch(ProcessPoolExecutor(WORKERS, multiprocessing.get_context("spawn"))) as pool:
+        yield pool.submit
+
+
+@contextmanager
+def gunicorn_worker(watcher):
+    config = Config()
+    config.set("threads", WORKERS)
+    worker = ThreadWorker(1, os.getpid(), [], None, 30, config, None)
+    worker.tpool = worker.get_thread_pool()  # As its init_process does, before it begins to serve.
+    with watcher.watch(worker).tpool as pool, closing(worker.tmp):
         yield pool.submit
 
 
@@ -112,4 +124,4 @@ def own_pool(watcher):
         tasks.put(None)
 
 
-EXECUTORS = (thread_pool, bounded, process_pool, asyncio_loop, uvloop_loop, anyio_limiter, own_pool)
+EXECUTORS = (thread_pool, bounded, process_pool, gunicorn_worker, asyncio_loop, uvloop_loop, anyio_limiter, own_pool)

@@ -1,6 +1,7 @@
 """The endpoint keeps answering while everything that it watches is stuck."""
 
 import socket
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -8,7 +9,7 @@ from contextlib import ExitStack
 from sqlalchemy import create_engine
 
 import poolwatch
-from tests.servers.http import scrape
+from tests.servers.http import Scrape, scrape
 from tests.servers.processes import free_port, running, wait_until
 
 GUNICORN_APP = """
@@ -22,6 +23,33 @@ def post_worker_init(worker):
 def app(environ, start_response):
     threading.Event().wait()
 """
+
+OUT_OF_FILES = """
+import os, resource
+from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
+import poolwatch
+
+pool = poolwatch.watch(ThreadPoolExecutor(3), name="main")
+scraper = HTTPConnection("127.0.0.1", poolwatch.serve("127.0.0.1:0").port)
+
+def scrape():
+    scraper.request("GET", "/metrics")
+    return scraper.getresponse().read().decode()
+
+assert "poolwatch_process_open_files" in scrape()
+resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
+print(scrape())
+"""
+
+
+def test_a_connected_scraper_is_still_answered_when_the_process_is_out_of_files():
+    result = subprocess.run([sys.executable, "-c", OUT_OF_FILES], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    seen = Scrape(result.stdout)
+    assert seen.value("executor_workers_max") == 3
+    assert seen.value("process_cpu_seconds_total") > 0
+    assert seen.value("process_open_files") is None
 
 
 def test_workers_blocked_behind_a_full_connection_pool_show_with_rising_ages(watcher, tmp_path):

@@ -124,6 +124,20 @@ def test_a_library_that_lacks_a_private_name_is_refused_untouched(watcher):
     assert type(engine.pool) is kind
 
 
+def test_a_library_that_lacks_a_name_which_its_adapter_imports_is_refused_too():
+    message = run_python("""
+import sqlite3, poolwatch
+from dbutils import pooled_db
+del pooled_db.TooManyConnectionsError
+try:
+    poolwatch.watch(pooled_db.PooledDB(sqlite3), name="main")
+except poolwatch.UnsupportedPoolError as error:
+    print(error)
+""")
+    assert message.startswith("cannot watch this version of dbutils.pooled_db")
+    assert "TooManyConnectionsError" in message
+
+
 def test_garbage_collection_is_timed(watcher):
     books_for(watcher.registry)
     before = watcher.value("process_gc_seconds_total", generation="2")

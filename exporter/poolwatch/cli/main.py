@@ -52,7 +52,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
-    if arguments and "://" in arguments[0]:
+    if arguments and arguments[0] not in (*COMMANDS, "-h", "--help", "--version"):  # Not echoed: it may be a URL.
         sys.exit(f"poolwatch: name a command first: {', '.join(COMMANDS)}")
     options = _parse(arguments)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")

@@ -2,9 +2,10 @@
 
 import gc
 import os
+from dataclasses import replace
 from functools import cache
-from time import monotonic, perf_counter
-from typing import TYPE_CHECKING
+from time import monotonic, perf_counter, process_time
+from typing import TYPE_CHECKING, Any
 
 from poolwatch.model.application import ProcessSnapshot
 
@@ -46,17 +47,19 @@ def _process(pid: int) -> "psutil.Process":
     return psutil.Process(pid)
 
 
+def read_totals() -> ProcessSnapshot:
+    gc_seconds = {str(generation): seconds for generation, seconds in enumerate(collection_timer().seconds)}
+    return ProcessSnapshot("", cpu_seconds=process_time(), gc_seconds=gc_seconds)
+
+
 def read_process() -> ProcessSnapshot:
-    process = _process(os.getpid())
-    with process.oneshot():
-        cpu = process.cpu_times()
-        return ProcessSnapshot(
-            "",
-            members=1,
-            cpu_seconds=cpu.user + cpu.system,
-            gc_seconds={str(generation): seconds for generation, seconds in enumerate(collection_timer().seconds)},
-            resident_bytes=process.memory_info().rss,
-            threads=process.num_threads(),
-            open_files=process.num_fds() if os.name == "posix" else getattr(process, "num_handles")(),  # noqa: B009
-            read_at=monotonic(),
-        )
+    try:
+        process = _process(os.getpid())
+        usage: dict[str, Any] = {
+            "resident_bytes": process.memory_info().rss,
+            "threads": process.num_threads(),
+            "open_files": process.num_fds() if os.name == "posix" else getattr(process, "num_handles")(),  # noqa: B009
+        }
+    except OSError:  # Out of file descriptors, which is just when the pools must still be reported.
+        return read_totals()
+    return replace(read_totals(), members=1, read_at=monotonic(), **usage)

@@ -14,7 +14,7 @@ def _command(process: psutil.Process) -> str:
     try:
         # Workers' commands differ in the descriptors that they name.
         return re.sub(r"\d+", "", " ".join(process.cmdline()))
-    except psutil.Error:
+    except (psutil.Error, OSError):
         return ""
 
 
@@ -46,10 +46,10 @@ def is_one_of_several() -> bool:
     """True in a worker that has siblings, and in gunicorn's master, which serves no requests itself."""
     if (parent := master()) is None:
         return _under_gunicorn()
-    mine = _command(psutil.Process())
     try:
+        mine = _command(psutil.Process())
         return sum(_command(child) == mine for child in parent.children()) > 1
-    except psutil.Error:  # The parent has gone, as it does when a program turns itself into a daemon.
+    except (psutil.Error, OSError):  # The parent has gone, as a daemon's does; or this process is out of files.
         return False
 
 

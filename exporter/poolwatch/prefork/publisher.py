@@ -13,12 +13,12 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import wraps
-from time import monotonic, process_time
+from time import monotonic
 from typing import Any
 
-from poolwatch.instrument.process import collection_timer
+from poolwatch.instrument.process import read_totals
 from poolwatch.instrument.stacks import read_stacks
-from poolwatch.model.application import ApplicationSnapshot, ProcessSnapshot
+from poolwatch.model.application import ApplicationSnapshot
 from poolwatch.model.threads import ThreadStack
 from poolwatch.prefork.faults import tell_once
 from poolwatch.prefork.lineage import multiprocessing_parent
@@ -48,7 +48,6 @@ class Publisher:
     def __init__(self, membership: Membership, read: Callable[[], ApplicationSnapshot]) -> None:
         self._membership = membership
         self._read = read
-        self._timer = collection_timer()
         self.chore: Callable[[], object] | None = None  # Done once by each process, on the publishing thread.
         self._begin()
         # After the ledgers' own hooks, so that a child never publishes its parent's totals.
@@ -121,8 +120,7 @@ class Publisher:
             )
         elif now - self._stacks_read_at > _KEEP_STACKS_SECONDS:
             self._stacks = ()
-        gc_seconds = {str(generation): seconds for generation, seconds in enumerate(self._timer.seconds)}
-        process = ProcessSnapshot("", members=1, cpu_seconds=process_time(), gc_seconds=gc_seconds, read_at=now)
+        process = replace(read_totals(), members=1, read_at=now)
         application = replace(self._read(), processes=(process,))
         starter = multiprocessing_parent()
         return Record(application, starter or os.getppid(), bool(starter), self._stacks, self._stacks_read_at)

@@ -35,7 +35,11 @@ _ADAPTERS = {
 def attach(pool: object) -> Ledgers:
     for kind in type(pool).__mro__:
         if adapter := _ADAPTERS.get((kind.__module__.partition(".")[0], kind.__name__)):
-            ledgers: Ledgers = import_module(f"{__name__}.{adapter}").attach(pool)
+            try:
+                module = import_module(f"{__name__}.{adapter}")
+            except (ImportError, AttributeError) as error:
+                raise UnsupportedPoolError(f"cannot watch this version of {kind.__module__}: {error}") from error
+            ledgers: Ledgers = module.attach(pool)
             return ledgers
     # Only its type is named: its repr may hold a password.
     given = (

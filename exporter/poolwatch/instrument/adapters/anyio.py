@@ -30,15 +30,14 @@ def _hook_backend() -> None:
     require(AsyncIOBackend, "run_sync_in_worker_thread", "current_default_thread_limiter")
     run_sync: Any = AsyncIOBackend.run_sync_in_worker_thread
 
-    async def run_watched(
-        func: Callable[..., Any], args: tuple[Any, ...], abandon_on_cancel: bool = False, limiter: Any = None
-    ) -> Any:
-        ledger = ledger_of(limiter or AsyncIOBackend.current_default_thread_limiter())
+    async def run_watched(func: Callable[..., Any], args: tuple[Any, ...], *more: Any, **options: Any) -> Any:
+        # The other parameters pass through unread, since their names differ between versions.
+        ledger = ledger_of(options.get("limiter") or AsyncIOBackend.current_default_thread_limiter())
         if ledger is None:
-            return await run_sync(func, args, abandon_on_cancel, limiter)
+            return await run_sync(func, args, *more, **options)
         task = CallableTask(ledger, partial(func, *args), _outcome)
         try:
-            return await run_sync(task, (), abandon_on_cancel, limiter)
+            return await run_sync(task, (), *more, **options)
         finally:
             task.cancel()
 
