@@ -12,7 +12,8 @@ from contextlib import suppress
 import pytest
 
 import poolwatch
-from poolwatch.instrument.stacks import frames_are_safe_to_read
+from poolwatch.instrument.gil import has_gil
+from poolwatch.instrument.spans import Spans
 from tests.library.executors import raise_error
 from tests.servers.processes import wait_until
 
@@ -28,7 +29,7 @@ def test_a_running_pool_brings_its_busy_workers_and_backlog_in_order(watcher, ga
     assert watcher.watch(pool) is pool
     futures.append(pool.submit(order.append, 5))
     futures[1].cancel()
-    seen_running = int(frames_are_safe_to_read())
+    seen_running = int(has_gil())
     watcher.expect("executor", workers=1, workers_busy=seen_running, queue_size=4)
     assert watcher.value("executor_stalled_seconds") > 0
 
@@ -100,6 +101,23 @@ def test_books_are_exact_under_a_random_mix_from_many_threads(watcher, seed, bou
     assert watcher.value("executor_queue_size") is None, "a closed pool with nothing left has no gauges"
 
 
+def test_the_oldest_queued_task_can_be_read_while_others_come_and_go(eager_switching):
+    queue = Spans(long=True)
+
+    def churn():
+        for _ in range(100_000):
+            queue.since[key := object()] = 7.0
+            queue.end(key, 8.0)
+
+    seen = set()
+    with ThreadPoolExecutor(3) as threads:
+        runs = [threads.submit(churn) for _ in range(3)]
+        while not all(run.done() for run in runs):
+            seen.update(queue.oldest() for _ in range(1000))
+    assert {7.0} <= seen <= {7.0, None}
+    assert queue.timings.read()[0].count == 300_000
+
+
 def test_a_failed_initializer_fails_queued_tasks_and_refuses_later_ones(watcher, gate):
     pool = watcher.watch(ThreadPoolExecutor(1, initializer=lambda: gate.wait() and 1 / 0))
     futures = [pool.submit(int) for _ in range(3)]
@@ -151,7 +169,7 @@ def test_tracebacks_context_and_keywords_are_as_in_a_bare_pool(watcher):
 
 def test_a_dropped_pool_and_its_results_are_freed_without_the_collector(watcher):
     def freed(reference):
-        if not frames_are_safe_to_read():
+        if not has_gil():
             gc.collect()  # Without the GIL, even a bare pool's idle worker leaves its last release to the collector.
         return reference() is None
 

@@ -4,6 +4,7 @@ from collections import OrderedDict
 from collections.abc import Hashable
 from sys import maxsize
 
+from poolwatch.instrument.gil import has_gil
 from poolwatch.instrument.tallies import BATCH, OK, Timings
 
 
@@ -23,7 +24,8 @@ class Spans:
 
     def __init__(self, limit: int | None = None, *, long: bool = False) -> None:
         """`long` is for a queue that may hold millions, where a plain dict would be slow to find its first entry."""
-        self.since: dict[Hashable, float] = OrderedDict() if long else {}  # To begin a span, write to it.
+        # To begin a span, write to it. Without the GIL, iterating an OrderedDict while it changes crashes CPython 3.14.
+        self.since: dict[Hashable, float] = OrderedDict() if long and has_gil() else {}
         self.timings = Timings()
         self._unfiled = self.timings.unfiled  # Written directly: a call to Timings.add shows in the cost of a task.
         self.set_limit(limit)

@@ -8,18 +8,15 @@ import threading
 import traceback
 from itertools import islice
 
+from poolwatch.instrument.gil import has_gil
 from poolwatch.instrument.workers import WORKERS
 from poolwatch.model.threads import ThreadStack
 
 _MAX_FRAMES = 100
 
 
-def frames_are_safe_to_read() -> bool:
-    """Without the GIL, following another thread's frames while it runs can crash the interpreter."""
-    return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
-
-
 def _walk_frames() -> dict[int, list[str]]:
+    """Without the GIL, following another thread's frames while it runs can crash the interpreter."""
     return {
         ident: [
             f"{frame.f_code.co_filename}:{line} in {frame.f_code.co_name}"
@@ -49,5 +46,5 @@ def read_stacks() -> list[ThreadStack]:
     pools = {ident: ledger.name for ident, (ledger, _) in WORKERS.copy().items()}
     return [
         ThreadStack(os.getpid(), ident, names.get(ident, ""), pools.get(ident, ""), tuple(reversed(frames)))
-        for ident, frames in (_walk_frames() if frames_are_safe_to_read() else _dump_frames()).items()
+        for ident, frames in (_walk_frames() if has_gil() else _dump_frames()).items()
     ]

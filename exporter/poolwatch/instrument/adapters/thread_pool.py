@@ -10,8 +10,8 @@ from typing import Any
 from poolwatch.instrument.adapters import Ledgers
 from poolwatch.instrument.adapters.futures import adopt, adopt_as_running, count_refusals, intake, stand_in_for
 from poolwatch.instrument.executor_ledger import ExecutorLedger, Staffing
+from poolwatch.instrument.gil import has_gil
 from poolwatch.instrument.hooking import once, require
-from poolwatch.instrument.stacks import frames_are_safe_to_read
 from poolwatch.instrument.tasks import FutureTask
 
 
@@ -41,7 +41,7 @@ def _queued_items(queue: Any) -> Iterator[Any]:
 
 
 def _running_items(executor: Any) -> Iterator[Any]:
-    tops = sys._current_frames() if executor._threads and frames_are_safe_to_read() else {}
+    tops = sys._current_frames() if executor._threads and has_gil() else {}  # Without it, this could crash.
     for ident in tops.keys() & {worker.ident for worker in executor._threads}:
         for frame, _ in traceback.walk_stack(tops[ident]):
             if frame.f_code is thread._WorkItem.run.__code__ and (item := frame.f_locals.get("self")):
