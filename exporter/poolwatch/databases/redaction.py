@@ -7,15 +7,16 @@ import re
 
 CUT = "…"
 
+# Groups are atomic rather than possessive, which Python matched wrongly before 3.11.5.
 # No backslash stands before a quote, so it ends in the same place whether or not backslashes escape.
-_STRING = r"{0}(?:[^{0}\\]|\\[^{0}]|{0}{0})*+{0}"
-_NUMBER = r"(?<![\w$])(?:\d|\.\d)(?:[eE][-+]\d|[\w.])*+"
+_STRING = r"{0}(?>(?:[^{0}\\]|\\[^{0}]|{0}{0})*){0}"
+_NUMBER = r"(?<![\w$])(?:\d|\.\d)(?>(?:[eE][-+]\d|[\w.])*)"
 _SINGLE, _DOUBLE = _STRING.format("'"), _STRING.format('"')
 
 MYSQL = re.compile(
     rf"""(?P<name>`[^`]*+`)
     |(?P<literal>{_SINGLE}|{_DOUBLE}|{_NUMBER})
-    |/\*M?!\d*+(?P<code>(?:(?!\*/|/\*|--)[^'"\#`]|`\w*+`)*+)\*/  # The server runs such a comment, or may not.
+    |/\*M?!\d*+(?P<code>(?>(?:(?!\*/|/\*|--)[^'"\#`]|`\w*+`)*))\*/  # The server may run such a comment.
     |(?P<comment>/\*(?!M?!).*?\*/|(?:\#|--(?=[\x00-\x20\x7f]|\Z))[^\n]*+)
     |(?:['"`]|/\*|(?<![\w$])\$\w*+\$).*""",
     re.VERBOSE | re.DOTALL,

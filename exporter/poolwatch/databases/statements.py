@@ -18,7 +18,7 @@ _KIND = re.compile(
     )\b""",
     re.VERBOSE | re.IGNORECASE,
 )
-_TOKEN = re.compile(r"""(?:`(?:[^`]|``)*+`|"(?:[^"]|"")*+"|[\w$]++)|\S""")
+_TOKEN = re.compile(r"""(?:`(?>(?:[^`]|``)*)`|"(?>(?:[^"]|"")*)"|[\w$]++)|\S""")
 _BEFORE_TABLE = {"FROM", "JOIN", "STRAIGHT_JOIN", "INTO", "UPDATE", "TABLE", "TABLES", "TRUNCATE", "INSERT", "REPLACE"}
 _MODIFIERS = {"IF", "NOT", "EXISTS", "ONLY", "IGNORE", "LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "LATERAL"}
 _AFTER_TABLES = {

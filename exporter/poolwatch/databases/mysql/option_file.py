@@ -19,7 +19,7 @@ _MAX_FILES = 1000
 _BLANKS = " \t\v\f\udca0"  # The last is the Latin-1 no-break space, as a byte that is not UTF-8.
 _DIRECTIVE = re.compile(r"!\s*(include|includedir)(?:\s+(.*))?", re.ASCII)
 # A "#" starts a comment anywhere outside quotes. A quote that is never closed runs to the end of the line.
-_BEFORE_COMMENT = re.compile(r"""(?:[^#"']|"(?:[^"\\]|\\.?)*+"?|'(?:[^'\\]|\\.?)*+'?)*+""")
+_BEFORE_COMMENT = re.compile(r"""(?>(?:[^#"']|"(?>(?:[^"\\]|\\.?)*)"?|'(?>(?:[^'\\]|\\.?)*)'?)*)""")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "s": " ", '"': '"', "'": "'", "\\": "\\"}
 
 

@@ -23,7 +23,7 @@ SELECT pid, {USER}, state, {AWAITED}, {IS_SYSTEM},
 FROM unnest('{{{{{{pids}}}}}}'::int[]) AS wanted, pg_stat_get_activity(wanted) WHERE pid <> pg_backend_pid()
 """
 _MAX_ASKED_BY_ID = 100  # The server goes through all sessions to find each one. NULL asks for all at once.
-_STATEMENTS = re.compile(r"""(?:"[^"]*+"|[^;"])++""")
+_STATEMENTS = re.compile(r"""(?>(?:"[^"]*+"|[^;"])+)""")
 
 
 class Process(NamedTuple):
