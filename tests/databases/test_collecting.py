@@ -12,6 +12,11 @@ def raising(error):
     return read
 
 
+@pytest.fixture
+def never_backs_off():
+    """Overridden: backing off is tested here."""
+
+
 def test_a_failure_costs_only_its_own_collector_and_is_logged_once(caplog):
     collectors = Collectors("db")
     for _ in range(2):

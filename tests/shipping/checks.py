@@ -38,8 +38,12 @@ def assert_names_the_root_blocker(port, mysql):
     url = f"http://127.0.0.1:{port}"
     with staged(mysql) as stage:
         scene = stage.pile_up(readers=5)
-        metrics = scrape(f"{url}/metrics")
-        assert metrics.value("db_table_lock_waiters", target="main", table="orders") == 6
+
+        def shows_the_pile_up():  # A scrape may share a read that began just before it, such as the one at start-up.
+            seen = scrape(f"{url}/metrics")
+            return seen.value("db_table_lock_waiters", target="main", table="orders") == 6 and seen
+
+        metrics = wait_until(shows_the_pile_up, interval=0.2)
         assert [metrics.value("db_root_blocker_session_id", table="orders")] == scene.holders
     assert "poolwatch" in get(f"{url}/")
 

@@ -13,11 +13,6 @@ from tests.servers.processes import wait_until
 from tests.staging.postgresql import staged
 
 
-@pytest.fixture(autouse=True)
-def never_backs_off(monkeypatch):
-    monkeypatch.setattr(collecting, "SLOW_READ_SECONDS", 60)
-
-
 def roots(db):
     return {(one.session_id, one.kind, one.schema, one.table, len(one.waiters)) for one in db.locks.roots}
 
