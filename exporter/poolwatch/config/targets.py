@@ -9,9 +9,9 @@ from poolwatch.databases.credentials import read_password
 from poolwatch.databases.engine import ENGINES_BY_SCHEME, default_name
 from poolwatch.databases.target import Target
 from poolwatch.errors import ConfigError
+from poolwatch.model.labels import MAX_NAME_LENGTH
 
 MAX_TARGETS = 1000
-_MAX_NAME_LENGTH = 200
 # An option file is the mysql client's, so with no URL beside it, it stands for this one.
 OPTION_FILE_URL = "mysql://"
 
@@ -47,8 +47,8 @@ def checked(target: Target) -> Target:
     read_password(target)
     address = default_name(target)
     name = target.name or address
-    if len(name) > _MAX_NAME_LENGTH or not name.isprintable() or name != name.strip():
-        raise ConfigError(f"a target's name is at most {_MAX_NAME_LENGTH} printable characters, with no blanks around")
+    if len(name) > MAX_NAME_LENGTH or not name.isprintable() or name != name.strip():
+        raise ConfigError(f"a target's name is at most {MAX_NAME_LENGTH} printable characters, with no blanks around")
     return replace(target, name=name)
 
 

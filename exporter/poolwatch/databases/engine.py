@@ -8,6 +8,8 @@ from poolwatch.errors import PoolwatchError
 from poolwatch.model.database import DatabaseSnapshot, DownReason, Source, TaskTableSample
 
 ENGINES_BY_SCHEME = {"mysql": "mysql", "mariadb": "mysql", "postgresql": "postgresql", "postgres": "postgresql"}
+# Longer than a scrape waits: a connection given up in a short freeze may not be had again at max_connections.
+REPLY_SECONDS = 10.0
 
 
 class UnreachableError(PoolwatchError):

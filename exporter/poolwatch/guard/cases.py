@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from poolwatch.guard.held_up import CLOCK_STEP_SECONDS
 from poolwatch.guard.policy import Offence, Policy, offences
 from poolwatch.model.database import DatabaseSnapshot, Session
 from poolwatch.model.guard import Outcome
 
 RETRY_SECONDS = 15.0  # A cancelled statement can take a while to undo its work, and a refusal is unlikely to change.
 RATE_WINDOW_SECONDS = 60.0
-_CLOCK_STEP_SECONDS = 1.0  # MySQL gives ages in whole seconds.
 _MAX_GAP_SECONDS = 30.0  # After so long with no sight of an offence, its time starts again.
 
 
@@ -55,7 +55,7 @@ def _still_runs(case: Case, now: Session | None, look: Look) -> bool:
         or (now.user, now.kind, now.statement) != (then.user, then.kind, then.statement)
     ):
         return False
-    return now.seconds >= (then.seconds or 0) + max(look.began - case.seen_at - _CLOCK_STEP_SECONDS, 0)
+    return now.seconds >= (then.seconds or 0) + max(look.began - case.seen_at - CLOCK_STEP_SECONDS, 0)
 
 
 def _misses_waits(db: DatabaseSnapshot) -> bool:

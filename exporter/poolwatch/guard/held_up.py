@@ -3,7 +3,7 @@
 from poolwatch.databases.statements import Table, tables_in
 from poolwatch.model.database import DatabaseSnapshot, LockWait, Session
 
-_CLOCK_STEP_SECONDS = 1  # MySQL gives ages in whole seconds.
+CLOCK_STEP_SECONDS = 1  # MySQL gives ages in whole seconds.
 
 
 def held_up_by(ddl: Session, db: DatabaseSnapshot) -> set[int]:
@@ -32,7 +32,7 @@ def _presumed(ddl: Session, db: DatabaseSnapshot) -> set[int]:
         for session in map(db.sessions.get, wait.sessions)
         if session and session.kind != "ddl" and ddl.table in _tables_of(session, wait)
     ]
-    if not waiters or any((one.seconds or 0) > ddl.seconds + _CLOCK_STEP_SECONDS for one in waiters):
+    if not waiters or any((one.seconds or 0) > ddl.seconds + CLOCK_STEP_SECONDS for one in waiters):
         return set()  # The queue is older than the DDL.
     rivals = (one for one in db.sessions.values() if one.takes_strong_lock and one.table == ddl.table)
     if ddl.state == "waiting" and any(one.state == "active" for one in rivals):

@@ -10,15 +10,13 @@ import pymysql
 from pymysql.constants import CLIENT
 
 from poolwatch.databases.credentials import read_text
-from poolwatch.databases.engine import QueryError, UnreachableError
+from poolwatch.databases.engine import REPLY_SECONDS, QueryError, UnreachableError
 from poolwatch.databases.mysql.settings import Settings, settings_for
 from poolwatch.databases.target import Target
 from poolwatch.errors import ConfigError
 from poolwatch.model.database import DownReason
 
 CONNECT_SECONDS = 4.0
-# Longer than a scrape waits: a connection given up in a short freeze may not be had again at max_connections.
-REPLY_SECONDS = 10.0
 
 _REASONS_BY_CODE: dict[int, DownReason] = {
     # Too many connections, cannot create a thread, and the two limits on one account.

@@ -12,15 +12,13 @@ from psycopg.abc import Buffer
 from psycopg.adapt import Loader, Transformer
 from psycopg.pq.abc import PGresult
 
-from poolwatch.databases.engine import QueryError, UnreachableError
+from poolwatch.databases.engine import REPLY_SECONDS, QueryError, UnreachableError
 from poolwatch.databases.postgresql.settings import settings_for
 from poolwatch.databases.target import Target
 from poolwatch.errors import ConfigError
 from poolwatch.model.database import DownReason
 
 CONNECT_SECONDS = 4  # For each address, unless libpq is given a connect_timeout.
-# Longer than a scrape waits: a connection given up in a short freeze may not be had again at max_connections.
-REPLY_SECONDS = 10.0
 
 # Sent with every query, and gone with it, so that nothing stays behind in a session that a pooler hands on.
 _LIMITS = (
