@@ -23,7 +23,7 @@ CONDA = {
     "docker-compose": ["docker-compose"],
     "kubectl": ["kubernetes-client"],
 }
-# Their dependencies come too, where this machine lacks them.
+# Every dependency comes too, whatever this machine has installed.
 DEBIAN = {
     "mariadb": ["mariadb-server", "mariadb-server-core", "mariadb-client-core"],
     "prometheus": ["prometheus"],
@@ -77,15 +77,17 @@ def _from_debian(packages, root):
     for folder in (cache / "lists", archives):
         (folder / "partial").mkdir(parents=True, exist_ok=True)
     options = [f"Dir::State::Lists={cache}/lists", f"Dir::Cache={cache}", f"Dir::Cache::Archives={archives}"]
-    apt = ["apt-get", "-qq", *(f"-o{option}" for option in [*options, "Debug::NoLocking=1"])]
+    options += ["Debug::NoLocking=1", f"Dir::State::status={os.devnull}"]  # As if nothing were installed.
+    apt = ["apt-get", "-qq", *(f"-o{option}" for option in options)]
     # One unreachable third-party source fails the update, yet leaves the lists that matter.
     subprocess.run([*apt, "update"], capture_output=True, check=False)
-    download = [*apt, "install", "--yes", "--download-only", "--reinstall", "--no-install-recommends", *packages]
+    download = [*apt, "install", "--yes", "--download-only", "--no-install-recommends", *packages]
     result = subprocess.run(download, capture_output=True, text=True, check=False)
     if result.returncode:
         raise UnavailableError(f"apt-get could not download {packages[0]}: {result.stderr}")
     for archive in archives.glob("*.deb"):
-        subprocess.run(["dpkg", "--extract", archive, root], check=True)
+        if not archive.name.startswith("libc6_"):  # The C library must be the one that the host's loader came with.
+            subprocess.run(["dpkg", "--extract", archive, root], check=True)
     shutil.rmtree(archives)
 
 
