@@ -1,4 +1,4 @@
-"""When a target is read, and what a scraper gets. The reader is scripted, so that a test decides how long it takes."""
+"""When a target is read, and what a scraper gets. The engine is scripted, so that a test decides how long it takes."""
 
 import asyncio
 import threading
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from poolwatch.databases import kept_reader, poller, shared_call
+from poolwatch.databases import poller, shared_call
 from poolwatch.databases.engine import QueryError, UnreachableError
 from poolwatch.databases.target import Target, TaskTable
 from poolwatch.databases.targets import Targets
@@ -39,16 +39,22 @@ class Script:
         self.table_may_answer.set()
 
 
-class ScriptedReader:
+class ScriptedCollector:
+    """It is also its own connections."""
+
     def __init__(self, target, script):
         self.name, self.script = target.name, script
+
+    def connect(self):
+        script = self.script
         script.logins += 1
         if script.login_error:
             raise script.login_error
         script.open += 1
         script.most_open = max(script.most_open, script.open)
+        return self
 
-    def snapshot(self, *, detail=False):
+    def snapshot(self, connection, *, detail=False):
         script = self.script
         script.reads.append(detail)
         script.may_answer.wait()
@@ -57,7 +63,7 @@ class ScriptedReader:
         figures = {"connections": script.connections, "connections_max": 100, "slow_queries": len(script.reads)}
         return DatabaseSnapshot(self.name, locks=script.locks, **figures)
 
-    def task_table(self, table):
+    def task_table(self, connection, table):
         self.script.table_reads += 1
         self.script.table_may_answer.wait()
         if self.script.table_error:
@@ -71,7 +77,7 @@ class ScriptedReader:
 @pytest.fixture
 def watch(monkeypatch):
     targets, scripts = Targets(), {}
-    monkeypatch.setattr(kept_reader, "open_reader", lambda target: ScriptedReader(target, scripts[target.name]))
+    monkeypatch.setattr(poller, "collector_for", lambda target: ScriptedCollector(target, scripts[target.name]))
 
     def watch(*names, **options):
         scripts.update({name: Script() for name in names})
@@ -145,7 +151,7 @@ def test_a_target_is_read_again_if_it_grew_stale_beside_a_slow_collector(watch):
     assert asyncio.run(scrape())[0].slow_queries == 2
 
 
-def test_a_bug_in_a_reader_is_one_target_down_and_shows_no_values(watch):
+def test_a_bug_in_a_collector_is_one_target_down_and_shows_no_values(watch):
     targets, _, broken = watch("live", "broken")
     broken.read_error = KeyError("secret")
     live, down = read(targets)

@@ -5,8 +5,8 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from poolwatch.config.targets import parse_db
-from poolwatch.databases.engine import open_reader
 from poolwatch.demo.scenes import SCENES, staged
+from tests.databases.readers import Reader
 from tests.drills.plan import DRILLS
 from tests.servers.processes import wait_until
 
@@ -40,7 +40,7 @@ def test_a_running_alter_is_cancelled_and_its_database_dropped_when_the_stage_en
     before = server.execute(databases)
     with staged("metadata-lock/running-alter", registry=CollectorRegistry(), db=parse_db(server.app_url)) as stage:
         stage.begin()
-        reader = open_reader(parse_db(server.monitor_url))
+        reader = Reader(parse_db(server.monitor_url))
         stage.callback(reader.close)
         wait_until(lambda: [root.session_id for root in reader.snapshot().locks.roots] == [stage.root_session])
     assert server.execute(databases) == before

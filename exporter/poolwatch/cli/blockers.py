@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from poolwatch.cli.one_look import heading, look_at_each
+from poolwatch.cli.collect_once import collect_once, heading
 from poolwatch.cli.options import add_database_arguments
 from poolwatch.cli.terminal import print_lines
 from poolwatch.diagnosis.lock_tree import Node, lock_tree, remedies, suspects, walk
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    databases = look_at_each(options, lambda _, reader: reader.snapshot(detail=True))
+    databases = collect_once(options, detail=True, task_tables=False)
     if options.json:
         print(json.dumps({"targets": [_as_json(db) for db in databases]}, indent=2))
     else:

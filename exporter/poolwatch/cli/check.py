@@ -2,14 +2,10 @@
 
 import argparse
 from collections.abc import Iterator
-from dataclasses import replace
 
-from poolwatch.cli.one_look import heading, look_at_each
+from poolwatch.cli.collect_once import collect_once, heading
 from poolwatch.cli.options import add_database_arguments
 from poolwatch.cli.terminal import print_lines
-from poolwatch.databases.engine import Reader
-from poolwatch.databases.target import Target
-from poolwatch.databases.task_schedule import TaskSchedule
 from poolwatch.model.database import DatabaseSnapshot
 
 
@@ -19,20 +15,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    databases = look_at_each(options, _look)
+    databases = collect_once(options, detail=False, task_tables=True)
     print_lines(line for db in databases for line in _report(db))
     if any(db.down for db in databases):
         return 1
     complete = all(source.available for db in databases for source in db.sources)
     return 0 if complete and all(one.success for db in databases for one in db.collectors) else 3
-
-
-def _look(target: Target, reader: Reader) -> DatabaseSnapshot:
-    db = reader.snapshot()
-    tasks = TaskSchedule(target)
-    tasks.read(tasks.due(db.locks))
-    tasks.disconnect()
-    return replace(db, collectors=(*db.collectors, *tasks.runs()))
 
 
 def _report(db: DatabaseSnapshot) -> Iterator[str]:

@@ -18,7 +18,7 @@ _log = logging.getLogger(__name__)
 
 
 class Collectors:
-    """One per connection: it remembers which reads were slow, and which failures it has logged."""
+    """One per target: it remembers which reads were slow, and which failures it has logged."""
 
     def __init__(self, target: str) -> None:
         self._target = target

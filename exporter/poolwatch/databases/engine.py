@@ -1,7 +1,7 @@
 """What an engine's folder provides. Nothing outside those folders knows one engine from another."""
 
 from importlib import import_module
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 from poolwatch.databases.target import Target, TaskTable
 from poolwatch.errors import PoolwatchError
@@ -28,22 +28,33 @@ class QueryError(PoolwatchError):
         self.code = code
 
 
-class Reader(Protocol):
-    """One kept connection, used by one thread. Every call ends in bounded time, and may raise UnreachableError."""
+class Connection(Protocol):
+    def close(self) -> None: ...
 
-    def snapshot(self, *, detail: bool = False) -> DatabaseSnapshot:
+
+C = TypeVar("C", bound=Connection)
+
+
+class DatabaseCollector(Protocol[C]):
+    """Reads one target, and remembers what must outlive a connection: when waits began, and which reads are slow.
+
+    Every call ends in bounded time, and may raise UnreachableError. Only `connect` and `task_table` may overlap others.
+    """
+
+    def connect(self) -> C:
+        """Reads the password afresh."""
+
+    def snapshot(self, connection: C, *, detail: bool = False) -> DatabaseSnapshot:
         """Everything but task tables. With `detail`, `sessions` lists every session, with its statement."""
 
-    def task_table(self, table: TaskTable) -> TaskTableSample:
+    def task_table(self, connection: C, table: TaskTable) -> TaskTableSample:
         """Raises QueryError if the read fails, or would be a full scan."""
 
-    def cancel(self, session_id: int) -> None:
+    def cancel(self, connection: C, session_id: int) -> None:
         """Stop a session's statement. Only `guard --kill` calls this."""
 
-    def right_to_cancel(self) -> Source:
+    def right_to_cancel(self, connection: C) -> Source:
         """Whether this account may cancel other users' statements, and the grant that would let it."""
-
-    def close(self) -> None: ...
 
 
 def default_name(target: Target) -> str:
@@ -52,7 +63,7 @@ def default_name(target: Target) -> str:
     return name
 
 
-def open_reader(target: Target) -> Reader:
-    """Connect, reading the password afresh. Raises UnreachableError."""
-    reader: Reader = import_module(f"poolwatch.databases.{target.engine}.reader").open_reader(target)
-    return reader
+def collector_for(target: Target) -> DatabaseCollector[Any]:
+    module = import_module(f"poolwatch.databases.{target.engine}.collector")
+    collector: DatabaseCollector[Any] = module.Collector(target)
+    return collector

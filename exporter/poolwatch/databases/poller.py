@@ -1,4 +1,4 @@
-"""One target's kept connection. It reads only when someone asks, and never raises."""
+"""One target's collector and connections, for the exporter, guard and the commands alike."""
 
 import logging
 import math
@@ -6,12 +6,12 @@ import threading
 import time
 from dataclasses import replace
 
-from poolwatch.databases.engine import UnreachableError
-from poolwatch.databases.kept_reader import KeptReader, log_in
+from poolwatch.databases.engine import UnreachableError, collector_for
+from poolwatch.databases.kept_connection import KeptConnection
 from poolwatch.databases.target import Target
 from poolwatch.databases.task_schedule import TaskSchedule
 from poolwatch.errors import PoolwatchError
-from poolwatch.model.database import CollectorRun, DatabaseSnapshot, Down
+from poolwatch.model.database import CollectorRun, DatabaseSnapshot, Down, Source
 
 log = logging.getLogger(__name__)
 
@@ -24,36 +24,49 @@ _NEARLY_FULL = 0.9
 
 
 class Poller:
-    """`collect` is for one thread. A second connection, on a passing thread, does the slow errands."""
+    """For one thread, and it reads only when asked. A background job does what is slow, on a second connection."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, *, log_outages: bool = True) -> None:
         self.target = target
+        self._log_outages = log_outages
+        self.pinned = threading.RLock()  # While this is held, the background job does not swap the connection.
+        self._collector = collector_for(target)
+        self._kept = KeptConnection(self._collector.connect)
+        self._tasks = TaskSchedule(target, self._collector)
         self._down: Down | None = None  # As of the last attempt.
-        self._lock = threading.Lock()  # Held while the kept connection is in use, so that an errand can swap it.
-        self._kept = KeptReader(target)
         self._failed_login: CollectorRun | None = None
         self._login_tried_at = -math.inf
-        self._tasks = TaskSchedule(target)
-        self._errand: threading.Thread | None = None
+        self._job: threading.Thread | None = None
 
-    def collect(self, detail: bool) -> DatabaseSnapshot:
+    def collect(self, detail: bool, task_table_timeout: float | None = _TASK_TABLE_WAIT_SECONDS) -> DatabaseSnapshot:
+        """It never raises."""
         try:
-            with self._lock:
-                snapshot, login = self._kept.use(lambda login: (login.reader.snapshot(detail=detail), login))
+            with self.pinned:
+                snapshot, login = self._kept.use(
+                    lambda login: (self._collector.snapshot(login.connection, detail=detail), login)
+                )
         except Exception as error:
             self._note(self._explain(error))
             return DatabaseSnapshot(self.target.name, down=self._down)
         self._note(None)
         if login.began > self._login_tried_at:
             self._login_tried_at, self._failed_login = login.began, None
-        self._start_errands(snapshot)
+        self._start_job(snapshot, task_table_timeout)
         login_run = self._failed_login or CollectorRun("login", success=True, seconds=login.seconds)
         collectors = (*snapshot.collectors, login_run, *self._tasks.runs())
         return replace(snapshot, collectors=collectors, task_tables=self._tasks.samples())
 
+    def cancel(self, session_id: int) -> None:
+        """Hold `pinned` from the snapshot that named the session: a new connection may reach another server."""
+        self._kept.use(lambda login: self._collector.cancel(login.connection, session_id), retry=False)
+
+    def right_to_cancel(self) -> Source:
+        with self.pinned:
+            return self._kept.use(lambda login: self._collector.right_to_cancel(login.connection))
+
     def close(self) -> None:
-        if self._errand:
-            self._errand.join()
+        if self._job:
+            self._job.join()
         self._tasks.disconnect()
         self._kept.close()
 
@@ -68,14 +81,16 @@ class Poller:
         return down
 
     def _note(self, down: Down | None) -> None:
-        if down and not (self._down and self._down.reason == down.reason):
+        before, self._down = self._down, down
+        if not self._log_outages or (before and before.reason) == (down and down.reason):
+            return
+        if down:
             log.warning("%s is down (%s): %r", self.target.name, down.reason, down.detail)
-        elif self._down and not down:
+        else:
             log.info("%s is up again", self.target.name)
-        self._down = down
 
-    def _start_errands(self, snapshot: DatabaseSnapshot) -> None:
-        if self._errand and self._errand.is_alive():
+    def _start_job(self, snapshot: DatabaseSnapshot, task_table_timeout: float | None) -> None:
+        if self._job and self._job.is_alive():
             return
         renew = _is_time_to_renew(snapshot, time.monotonic() - self._login_tried_at)
         tables = self._tasks.due(snapshot.locks)
@@ -87,34 +102,34 @@ class Poller:
                 self._renew()
             self._tasks.read(tables)
 
-        errand = threading.Thread(target=run, name=f"poolwatch-errand-{self.target.name}", daemon=True)
+        job = threading.Thread(target=run, name=f"poolwatch-job-{self.target.name}", daemon=True)
         try:
-            errand.start()
-        except RuntimeError:  # The process is out of threads. The errands are still due at the next scrape.
+            job.start()
+        except RuntimeError:  # The process is out of threads. The job is still due at the next scrape.
             return
-        self._errand = errand
+        self._job = job
         if tables:
-            errand.join(_TASK_TABLE_WAIT_SECONDS)
+            job.join(task_table_timeout)
 
     def _renew(self) -> None:
         """The old connection goes only once a new one is in hand, and keeps reporting if none can be had."""
         self._tasks.disconnect()  # Never a third connection.
         self._login_tried_at = began = time.monotonic()
         try:
-            fresh = log_in(self.target)
+            fresh = self._kept.log_in()
         except Exception as error:
             down = self._explain(error)
             if down.reason != "full":  # That says nothing of the login: the account may be allowed one connection.
                 log.warning("%s: a new login fails (%s): %r", self.target.name, down.reason, down.detail)
                 self._failed_login = CollectorRun("login", False, time.monotonic() - began, detail=down.detail)
             return
-        with self._lock:
+        with self.pinned:
             self._kept.replace(fresh)
             self._failed_login = None
 
 
 def _is_time_to_renew(snapshot: DatabaseSnapshot, login_age: float) -> bool:
-    """In trouble, a new connection could take the last free slot, and would forget which reads have backed off."""
+    """In trouble, a new connection could take the last free slot, or itself wait for a lock."""
     connections, limit = snapshot.connections, snapshot.connections_max
     if connections is not None and limit is not None and connections >= _NEARLY_FULL * limit:
         return False

@@ -4,8 +4,10 @@ import logging
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
-from poolwatch.databases.kept_reader import KeptReader
+from poolwatch.databases.engine import DatabaseCollector
+from poolwatch.databases.kept_connection import KeptConnection
 from poolwatch.databases.target import Target, TaskTable
 from poolwatch.errors import PoolwatchError
 from poolwatch.model.database import CollectorRun, LockKind, Locks, TaskTableSample
@@ -30,10 +32,11 @@ class _Entry:
 class TaskSchedule:
     """`due`, `read` and `disconnect` never overlap. The rest may be called at any time."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, collector: DatabaseCollector[Any]) -> None:
         self._target = target
+        self._collector = collector
         self._entries = {table: _Entry(table) for table in target.task_tables}
-        self._kept = KeptReader(target)
+        self._kept = KeptConnection(collector.connect)
 
     def runs(self) -> list[CollectorRun]:
         return [run for entry in self._entries.values() if (run := entry.run)]
@@ -72,7 +75,7 @@ class TaskSchedule:
         self._kept.close()
 
     def _sample(self, table: TaskTable) -> TaskTableSample:
-        return self._kept.use(lambda login: login.reader.task_table(table))
+        return self._kept.use(lambda login: self._collector.task_table(login.connection, table))
 
 
 def _may_have_waiters(table: TaskTable, locks: Locks) -> bool:

@@ -4,9 +4,11 @@ import logging
 import threading
 from collections import Counter, deque
 from dataclasses import replace
+from math import inf
 from time import monotonic
 
-from poolwatch.databases.engine import QueryError, Reader, UnreachableError, open_reader
+from poolwatch.databases.engine import QueryError, UnreachableError
+from poolwatch.databases.poller import Poller
 from poolwatch.databases.target import Target
 from poolwatch.guard.cases import Case, Look, follow, verdict
 from poolwatch.guard.policy import Policy
@@ -17,7 +19,7 @@ log = logging.getLogger(__name__)
 _INTERVAL_SECONDS = 1.0
 _SETTLE_SECONDS = 0.3  # After a cancel, those that it freed get time to leave before anyone else is judged.
 _RECONNECT_SECONDS = 3.0
-_RENEW_SECONDS = 60.0  # MySQL applies a new global grant only to a new session.
+_GRANT_CHECK_SECONDS = 60.0
 _WORDS: dict[Outcome, str] = {
     "cancelled": "cancelled",
     "reported": "with --kill, would cancel",
@@ -31,10 +33,10 @@ class Watchdog:
     """`snapshot` is for any thread, and the rest for one."""
 
     def __init__(self, target: Target, policy: Policy) -> None:
-        self._target = replace(target, task_tables=())
+        self._target = target
         self._policy = policy
-        self._reader: Reader | None = None
-        self._renew_at = 0.0
+        self._poller = Poller(replace(target, task_tables=()), log_outages=False)
+        self._grant_checked_at = -inf
         self._cases: dict[int, Case] = {}
         self._attempts: deque[float] = deque(maxlen=policy.cancels_per_minute)
         self._actions: Counter[tuple[Reason, Outcome]] = Counter()
@@ -53,56 +55,51 @@ class Watchdog:
     def patrol(self) -> float:
         """Look once, and cancel at most one statement. Returns how long to wait. It never raises."""
         try:
-            return self._patrol(self._reader or self._connect())
+            if self._policy.kill and monotonic() - self._grant_checked_at > _GRANT_CHECK_SECONDS:
+                self._check_grant()
+            with self._poller.pinned:
+                return self._patrol()
+        except UnreachableError as error:
+            self._note(f"the server is down ({error.reason})", str(error))
         except Exception as error:
-            self.close()
-            self._cases = {}  # A restarted server gives the same ids to other sessions.
-            if isinstance(error, UnreachableError):
-                self._note(f"the server is down ({error.reason})", str(error))
-            else:
-                log.debug("%s: unexpected failure", self._target.name, exc_info=True)
-                self._note(f"poolwatch failed with {type(error).__name__}", "--log.level=debug gives the traceback")
-            return _RECONNECT_SECONDS
+            log.debug("%s: unexpected failure", self._target.name, exc_info=True)
+            self._note(f"poolwatch failed with {type(error).__name__}", "--log.level=debug gives the traceback")
+        self._cases = {}  # A restarted server gives the same ids to other sessions.
+        return _RECONNECT_SECONDS
 
     def close(self) -> None:
-        reader, self._reader = self._reader, None
-        if reader:
-            reader.close()
+        self._poller.close()
 
-    def _connect(self) -> Reader:
-        self._reader, self._renew_at = open_reader(self._target), monotonic() + _RENEW_SECONDS
-        if self._policy.kill:
-            self._check_grant(self._reader)
-        return self._reader
-
-    def _check_grant(self, reader: Reader) -> None:
+    def _check_grant(self) -> None:
+        if self._can_cancel is False:
+            self._poller.close()  # MySQL applies a new global grant only to a new session.
         try:
-            right = reader.right_to_cancel()
+            right = self._poller.right_to_cancel()
         except QueryError as error:
             log.warning("%s: guard cannot tell whether this account may cancel: %r", self._target.name, str(error))
+            self._grant_checked_at = monotonic()
             return
+        self._grant_checked_at = monotonic()
         if not right.available and self._can_cancel is not False:
             log.error("%s: this account may not cancel others' statements. Fix: %r", self._target.name, right.fix)
         self._can_cancel, self._grant = right.available, "" if right.available else right.fix
 
-    def _patrol(self, reader: Reader) -> float:
-        look = self._look(reader)
+    def _patrol(self) -> float:
+        look = self._look()
         for session in list(self._cases):
             due = self._due(session, look)
             if due == "cancel":
-                look = self._look(reader)  # Only a statement that is the same, and guilty still, is due again.
+                look = self._look()  # Only a statement that is the same, and guilty still, is due again.
                 if self._due(session, look) == "cancel":
-                    self._cancel(reader, session)
+                    self._cancel(session)
                     return _SETTLE_SECONDS
-        if not self._trouble and self._can_cancel is not False:  # A connection given up may not be had again.
-            self._renew_at = monotonic() + _RENEW_SECONDS
-        elif monotonic() > self._renew_at:
-            self.close()
         return _INTERVAL_SECONDS
 
-    def _look(self, reader: Reader) -> Look:
+    def _look(self) -> Look:
         began = monotonic()
-        look = Look(reader.snapshot(detail=True), began, monotonic())
+        look = Look(self._poller.collect(detail=True), began, monotonic())
+        if down := look.db.down:
+            raise UnreachableError(down.reason, down.detail)
         self._cases = follow(self._cases, look, self._policy)
         blind = look.db.session_counts is None
         self._note("it cannot see other accounts' sessions" if blind else "", "`poolwatch check` gives the fix")
@@ -115,11 +112,11 @@ class Watchdog:
             self._record(session, due, self._cases[session].offence.spared_because)
         return due
 
-    def _cancel(self, reader: Reader, session: int) -> None:
+    def _cancel(self, session: int) -> None:
         self._attempts.append(monotonic())
         self._cases[session] = replace(self._cases[session], tried_at=monotonic())
         try:
-            reader.cancel(session)
+            self._poller.cancel(session)
         except QueryError as error:
             self._record(session, "failed", f"{error}. Fix: {self._grant}" if self._grant else str(error))
         except UnreachableError as error:

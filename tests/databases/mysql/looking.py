@@ -7,9 +7,9 @@ from dataclasses import replace
 from prometheus_client import generate_latest
 
 from poolwatch.config.targets import parse_db
-from poolwatch.databases.engine import open_reader
 from poolwatch.databases.mysql.innodb import CACHE_SECONDS
 from poolwatch.metrics.catalogue import database_families
+from tests.databases.readers import Reader
 from tests.servers.http import Scrape
 
 # How each server that hides metadata locks is made to show them.
@@ -21,7 +21,7 @@ TURN_ON_AND_OFF = {
 
 
 def reader_for(server, url=None, **settings):
-    return closing(open_reader(replace(parse_db(url or server.monitor_url), **settings)))
+    return closing(Reader(replace(parse_db(url or server.monitor_url), **settings)))
 
 
 def look(server, url=None, *, detail=False, **settings):

@@ -1,12 +1,15 @@
 import os
 import time
+from contextlib import closing
 
 import pymysql
 import pytest
 
+from poolwatch.config.targets import parse_db
+from poolwatch.databases import poller
 from poolwatch.databases.engine import QueryError
 from poolwatch.databases.mysql.addresses import server_addresses
-from poolwatch.databases.mysql.census import read_census
+from poolwatch.databases.mysql.summary import read_summary
 from tests.databases.mysql.looking import account, exposition, look, missing, reader_for, roots, set_globally
 from tests.servers.processes import wait_until
 from tests.staging.mysql import staged
@@ -69,6 +72,28 @@ def test_a_wait_that_begins_late_in_a_statement_is_not_given_the_statements_age(
             not_yet = asked
             time.sleep(0.05)
     assert db.locks.oldest_wait_seconds["user"] <= time.monotonic() - not_yet
+
+
+def test_an_hour_old_statements_fresh_wait_is_not_an_hour_after_the_connection_is_renewed(stock, monkeypatch):
+    if stock.server.is_mariadb:
+        pytest.skip("SET timestamp does not age a statement there")
+
+    def logins():
+        return stock.execute("SELECT ID FROM information_schema.PROCESSLIST WHERE USER = 'monitor'")
+
+    stock.session("LOCK TABLES customers WRITE")
+    old = stock.session("SET timestamp = UNIX_TIMESTAMP() - 3600")
+    with closing(poller.Poller(parse_db(stock.server.monitor_url))) as watcher:
+        watcher.collect(detail=False)
+        before, not_yet = logins(), time.monotonic()
+        monkeypatch.setattr(poller, "RENEW_SECONDS", 0)
+        watcher.collect(detail=False)
+        wait_until(lambda: (now := logins()) and set(now).isdisjoint(before))
+        stock.block("SELECT * FROM customers", session=old)
+        locks = watcher.collect(detail=False).locks
+    assert stock.execute(f"SELECT TIME >= 3600 FROM information_schema.PROCESSLIST WHERE ID = {old}") == ((1,),)
+    assert locks.waiters["metadata"] == 1
+    assert locks.oldest_wait_seconds["metadata"] <= time.monotonic() - not_yet
 
 
 def test_slow_queries_are_counted_in_all_and_for_each_core_table(stock):
@@ -204,12 +229,12 @@ def test_a_session_that_starts_waiting_between_two_reads_gets_neither_its_idle_t
         late = stage.session("SET timestamp = 1", "CREATE TABLE more (id INT)")
         stage.pile_up(readers=1)
 
-        def census_then_block(*arguments, **options):
-            census = read_census(*arguments, **options)
+        def summary_then_block(*arguments, **options):
+            summary = read_summary(*arguments, **options)
             stage.block("SELECT * FROM orders", session=late)
-            return census
+            return summary
 
-        monkeypatch.setattr("poolwatch.databases.mysql.reader.read_census", census_then_block)
+        monkeypatch.setattr("poolwatch.databases.mysql.collector.read_summary", summary_then_block)
         db = look(mysql, detail=True)
     assert (db.sessions[late].state, db.sessions[late].kind, db.sessions[late].seconds) == ("waiting", "other", 0)
     assert db.locks.oldest_wait_seconds["metadata"] < 3600

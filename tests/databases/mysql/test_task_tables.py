@@ -66,7 +66,7 @@ def test_a_locked_table_is_given_up_on_by_the_server_and_nothing_is_left_behind(
     with reader_for(stock.server, stock.server.app_url) as reader:
         with pytest.raises(QueryError):
             reader.task_table(jobs)
-        assert not left_behind(stock, reader._connection.session_id)
+        assert not left_behind(stock, reader.connection.session_id)
 
 
 def test_a_slow_read_is_stopped_by_the_server(stock):
@@ -74,8 +74,8 @@ def test_a_slow_read_is_stopped_by_the_server(stock):
     with reader_for(stock.server, stock.server.app_url) as reader:
         endless = "SELECT COUNT(*) FROM {0} a, {0} b, {0} c, {0} d WHERE a.id + b.id <> c.id + d.id"
         with pytest.raises(QueryError, match="time exceeded"):
-            reader._connection.query(endless.format(f"{stock.schema}.orders"))
-        assert not left_behind(stock, reader._connection.session_id)
+            reader.connection.query(endless.format(f"{stock.schema}.orders"))
+        assert not left_behind(stock, reader.connection.session_id)
 
 
 def test_a_read_holds_no_lock_afterwards(stock, jobs):
@@ -83,4 +83,4 @@ def test_a_read_holds_no_lock_afterwards(stock, jobs):
         reader.task_table(jobs)
         reader.snapshot()
         stock.session("SET lock_wait_timeout = 1", "DROP TABLE jobs")
-        assert not left_behind(stock, reader._connection.session_id)
+        assert not left_behind(stock, reader.connection.session_id)

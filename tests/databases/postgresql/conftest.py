@@ -2,8 +2,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from poolwatch.databases.engine import open_reader
 from poolwatch.databases.target import Target
+from tests.databases.readers import Reader
 from tests.staging.postgresql import staged
 
 
@@ -17,7 +17,7 @@ def stage(postgresql):
 def reader_of():
     with ExitStack() as readers:
         yield lambda url, **options: readers.enter_context(
-            closing(open_reader(Target("main", "postgresql", url, **options)))
+            closing(Reader(Target("main", "postgresql", url, **options)))
         )
 
 

@@ -215,7 +215,8 @@ def test_a_locked_catalogue_costs_only_the_collector_that_needs_it(stage, reader
 
 
 def test_deadlocks_are_counted_and_the_count_outlives_their_database(postgresql, reader_of):
-    before = reader_of(postgresql.monitor_url).snapshot().deadlocks
+    reader = reader_of(postgresql.monitor_url)
+    before = reader.snapshot().deadlocks
     with staged(postgresql) as stage:
         first = stage.session("SET deadlock_timeout = '1h'", "BEGIN", "LOCK orders", user="postgres")
         second = stage.session("SET deadlock_timeout = '10ms'", "BEGIN", "LOCK customers", user="postgres")
@@ -223,5 +224,5 @@ def test_deadlocks_are_counted_and_the_count_outlives_their_database(postgresql,
         with pytest.raises(psycopg.errors.DeadlockDetected):
             stage.run(second, "LOCK orders")
         stage.connections[second].close()
-        wait_until(lambda: reader_of(postgresql.monitor_url).snapshot().deadlocks == before + 1, interval=0.3)
-    assert reader_of(postgresql.monitor_url).snapshot().deadlocks == before + 1
+        wait_until(lambda: reader.snapshot().deadlocks == before + 1, interval=0.3)
+    assert reader.snapshot().deadlocks == before + 1

@@ -6,8 +6,8 @@ from typing import Any
 
 from poolwatch.databases.engine import QueryError
 from poolwatch.databases.mysql.capabilities import Capabilities
-from poolwatch.databases.mysql.census import Census
 from poolwatch.databases.mysql.connection import Connection
+from poolwatch.databases.mysql.summary import SessionSummary
 from poolwatch.databases.mysql.values import listed, text
 from poolwatch.databases.redaction import MYSQL, redact
 
@@ -24,7 +24,7 @@ PICOSECONDS = 1e12
 
 @dataclass(slots=True)
 class Statement:
-    raw: str = field(repr=False)  # With its literals, so it never leaves the reader.
+    raw: str = field(repr=False)  # With its literals, so it never leaves the collector.
     text: str
     schema: str  # The session's default.
     seconds: float
@@ -33,10 +33,12 @@ class Statement:
 class Activity:
     """Reads each session's statement at most once in a snapshot."""
 
-    def __init__(self, connection: Connection, capabilities: Capabilities, census: Census, *, whole: bool) -> None:
+    def __init__(
+        self, connection: Connection, capabilities: Capabilities, summary: SessionSummary, *, whole: bool
+    ) -> None:
         self._connection = connection
         self._capabilities = capabilities
-        self._census = census
+        self._summary = summary
         # performance_schema keeps only a statement's first kilobyte, which an ORM fills before it names a table.
         self._query = _PROCESS_LIST if not capabilities.threads or (whole and capabilities.process) else _THREADS
         self._asked: set[int] = set()
@@ -44,14 +46,14 @@ class Activity:
 
     def read(self, sessions: Collection[int]) -> dict[int, Statement]:
         """An idle session has its last statement, where the server keeps it. One that has left has none."""
-        census = self._census
-        new = (census.group_of.keys() & sessions) - self._asked
+        summary = self._summary
+        new = (summary.group_of.keys() & sessions) - self._asked
         self._asked |= new
-        if busy := [session for session in new if not census.group_of[session].idle]:
+        if busy := [session for session in new if not summary.group_of[session].idle]:
             for session, seconds, schema, raw in self._running(listed(busy)):
                 self._keep(session, text(raw), text(schema), max(seconds or 0, 0))
         if new and self._capabilities.statement_events:
-            self._read_events([thread for thread, session in census.id_of_thread.items() if session in new])
+            self._read_events([thread for thread, session in summary.id_of_thread.items() if session in new])
         return {session: self.statements[session] for session in sessions if session in self.statements}
 
     def _running(self, sessions: str) -> Sequence[tuple[Any, ...]]:
@@ -63,14 +65,14 @@ class Activity:
             return self._connection.query(_THREADS.format(sessions))
 
     def _read_events(self, threads: list[int]) -> None:
-        census = self._census
+        summary = self._summary
         for thread, running_for, finished in self._connection.query(_EVENTS.format(listed(threads))):
-            session = census.id_of_thread[thread]
-            if census.group_of[session].idle:
-                self._keep(session, text(finished), "", census.seconds_of[session])
+            session = summary.id_of_thread[thread]
+            if summary.group_of[session].idle:
+                self._keep(session, text(finished), "", summary.seconds_of[session])
             elif running_for is not None and (statement := self.statements.get(session)):
                 # The process list counts whole seconds from the session's clock, which SET timestamp moves.
-                statement.seconds = census.seconds_of[session] = min(running_for / PICOSECONDS, statement.seconds + 1)
+                statement.seconds = summary.seconds_of[session] = min(running_for / PICOSECONDS, statement.seconds + 1)
 
     def _keep(self, session: int, raw: str, schema: str, seconds: float) -> None:
         self.statements[session] = Statement(raw, redact(raw, MYSQL), schema, seconds)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from poolwatch.databases.engine import QueryError
+from poolwatch.databases.mysql.addresses import server_addresses
 from poolwatch.databases.mysql.connection import Connection
 from poolwatch.databases.mysql.values import quoted
 from poolwatch.model.database import Source
@@ -28,6 +29,7 @@ _ABSENT_CODES = (1044, 1054, 1109, 1142, 1143, 1146, 1227, 1286)
 @dataclass(frozen=True, slots=True)
 class Capabilities:
     variables: Mapping[str, str]
+    addresses: frozenset[str]
     sources: tuple[Source, ...]
     process: bool  # The privilege, which opens the process list and InnoDB's tables.
     threads: bool  # performance_schema's cheaper process list.
@@ -122,6 +124,7 @@ def probe(connection: Connection) -> Capabilities:
     )
     return Capabilities(
         variables,
+        server_addresses(connection.peer_address, variables),
         sources,
         process,
         threads,

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from poolwatch.databases.mysql.activity import PICOSECONDS
-from poolwatch.databases.mysql.census import Census
 from poolwatch.databases.mysql.connection import Connection
+from poolwatch.databases.mysql.summary import SessionSummary
 from poolwatch.databases.mysql.values import listed, numbers, table_label, text
 from poolwatch.databases.statements import Table, tables_in
 from poolwatch.model.database import PREPARED, LockWait
@@ -53,32 +53,31 @@ class Transactions:
 
 
 class InnoDB:
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self) -> None:
         self._refreshes_at = 0.0
         self._last: Transactions | None = None
 
     def wait_until_fresh(self) -> None:
         time.sleep(max(self._refreshes_at - time.monotonic(), 0))
 
-    def transactions(self) -> Transactions:
+    def transactions(self, connection: Connection) -> Transactions:
         if self._last and time.monotonic() < self._refreshes_at:
             return self._last  # To read again would give the same rows, and put off their refresh.
-        figures = numbers(self._query(_TRANSACTIONS)[0][0])
+        figures = numbers(self._query(connection, _TRANSACTIONS)[0][0])
         ages = sorted(zip(figures[::2], figures[1::2], strict=True))
         self._last = Transactions({session: max(age, 0) for session, age in ages}, figures[::2].count(PREPARED))
         return self._last
 
-    def row_waits(self, source: str, census: Census) -> list[LockWait]:
-        locking = self._query(_LOCKING)
-        blocking = {lock: numbers(ids) for lock, ids in self._query(_BLOCKERS[source])}
+    def row_waits(self, connection: Connection, source: str, summary: SessionSummary) -> list[LockWait]:
+        locking = self._query(connection, _LOCKING)
+        blocking = {lock: numbers(ids) for lock, ids in self._query(connection, _BLOCKERS[source])}
         owners = defaultdict(list)
         for transaction, session, wanted, _ in locking:
-            if session == PREPARED or session in census.group_of:
+            if session == PREPARED or session in summary.group_of:
                 owners[int(transaction)].append((session, wanted))
         # Another monitor's fast polling can keep the tables stale, and a session that is idle now waits for nothing.
-        waiting = [row for row in locking if row[2] and (group := census.group_of.get(row[1])) and not group.idle]
-        tables = self._tables(source, [wanted for _, _, wanted, _ in waiting])
+        waiting = [row for row in locking if row[2] and (group := summary.group_of.get(row[1])) and not group.idle]
+        tables = self._tables(connection, source, [wanted for _, _, wanted, _ in waiting])
         waits = []
         for _, session, wanted, seconds in waiting:
             ahead = blocking.get(wanted, [])
@@ -93,28 +92,30 @@ class InnoDB:
             waits.append(LockWait("row", schema, table_label(table), (session,), max(seconds or 0, 0), behind))
         return waits
 
-    def _tables(self, source: str, locks: list[str]) -> dict[str, Table]:
+    def _tables(self, connection: Connection, source: str, locks: list[str]) -> dict[str, Table]:
         if source == "innodb_lock_waits":
-            named = ((lock, tables_in(f"FROM {text(name)}", "")) for lock, name in self._query(_LOCKED_TABLES))
+            named = (
+                (lock, tables_in(f"FROM {text(name)}", "")) for lock, name in self._query(connection, _LOCKED_TABLES)
+            )
             return {lock: tables[0] for lock, tables in named if tables}
         # Only data_locks names the table, but a lock's id holds its tablespace, which by default is one table's.
         spaces = {lock: int(match["space"]) for lock in locks if (match := _RECORD_LOCK_ID.search(lock))}
         names = {}
-        for space, name in self._connection.query(_TABLESPACES.format(listed(set(spaces.values())))) if spaces else ():
+        for space, name in connection.query(_TABLESPACES.format(listed(set(spaces.values())))) if spaces else ():
             schema, _, table = text(name).partition("/")
             names[int(space)] = schema, re.split("#[pP]#", table)[0]
         return {lock: names.get(space, _UNKNOWN) for lock, space in spaces.items()}
 
-    def _query(self, sql: str) -> Sequence[tuple[Any, ...]]:
+    def _query(self, connection: Connection, sql: str) -> Sequence[tuple[Any, ...]]:
         try:
-            return self._connection.query(sql)
+            return connection.query(sql)
         finally:
             self._refreshes_at = time.monotonic() + CACHE_SECONDS
 
 
-def read_transaction_events(connection: Connection, census: Census) -> Transactions:
+def read_transaction_events(connection: Connection, summary: SessionSummary) -> Transactions:
     """Slower than InnoDB's list on a calm server, but it stops nobody however many wait."""
     figures = numbers(connection.query(_TRANSACTION_EVENTS)[0][0])
-    sessions = map(census.id_of_thread.get, figures[::2])
+    sessions = map(summary.id_of_thread.get, figures[::2])
     ages = {session: age / PICOSECONDS for session, age in zip(sessions, figures[1::2], strict=True) if session}
     return Transactions(ages, None)

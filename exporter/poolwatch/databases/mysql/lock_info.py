@@ -9,9 +9,9 @@ from collections import defaultdict
 
 from poolwatch.databases.mysql import lock_modes as modes
 from poolwatch.databases.mysql.activity import Activity, Statement
-from poolwatch.databases.mysql.census import Census
 from poolwatch.databases.mysql.connection import Connection
 from poolwatch.databases.mysql.lock_modes import Key, Queue
+from poolwatch.databases.mysql.summary import SessionSummary
 from poolwatch.databases.mysql.values import numbers, text
 from poolwatch.databases.statements import kind_of, tables_in
 from poolwatch.model.database import LockWait
@@ -24,20 +24,20 @@ _BACKUP: Key = ("BACKUP", "", "")
 _LOCK_NAME = re.compile(r"""GET_LOCK\s*\(\s*['"]([^'"\\]*)['"]\s*,""", re.IGNORECASE)
 
 
-def read_inferred_waits(connection: Connection, census: Census, activity: Activity) -> list[LockWait]:
+def read_inferred_waits(connection: Connection, summary: SessionSummary, activity: Activity) -> list[LockWait]:
     queues: dict[Key, Queue] = defaultdict(Queue)
     holdings: dict[int, dict[Key, str]] = defaultdict(dict)
     for lock_type, schema, name, raw_mode, owners in connection.query(_HELD):
         key, mode = (_OBJECT_TYPES.get(lock_type, lock_type), text(schema), text(name)), raw_mode.removeprefix("MDL_")
-        queues[key].held[mode] = [owner for owner in numbers(owners) if owner in census.group_of]
+        queues[key].held[mode] = [owner for owner in numbers(owners) if owner in summary.group_of]
         for owner in queues[key].held[mode]:
             holdings[owner][key] = mode
 
-    statements = activity.read(census.waiting_for("metadata", "global", "user"))
+    statements = activity.read(summary.waiting_for("metadata", "global", "user"))
     # Strong requests are placed first, since the others queue behind them.
     for session in sorted(statements, key=lambda one: (kind_of(statements[one].text) not in ("ddl", "lock"), one)):
         statement = statements[session]
-        match census.group_of[session].waiting_for:
+        match summary.group_of[session].waiting_for:
             case "metadata":
                 requests = _table_requests(statement, holdings[session])
             case "global":

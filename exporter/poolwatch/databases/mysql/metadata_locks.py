@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
-from poolwatch.databases.mysql.census import Census
 from poolwatch.databases.mysql.connection import Connection
 from poolwatch.databases.mysql.lock_modes import Key, Queue, waits_at
+from poolwatch.databases.mysql.summary import SessionSummary
 from poolwatch.databases.mysql.values import grouping_query, read_groups
 from poolwatch.model.database import PREPARED, LockWait
 
@@ -26,14 +26,14 @@ _WITH_PREPARED = grouping_query(
 )
 
 
-def read_metadata_waits(connection: Connection, census: Census, *, prepared: int | None) -> list[LockWait]:
+def read_metadata_waits(connection: Connection, summary: SessionSummary, *, prepared: int | None) -> list[LockWait]:
     """`prepared` is how many prepared transactions there are. If that is unknown, nobody is blamed for their locks."""
-    session_of = {**census.id_of_thread, 0: PREPARED} if prepared else census.id_of_thread
+    session_of = {**summary.id_of_thread, 0: PREPARED} if prepared else summary.id_of_thread
     queues: dict[Key, Queue] = defaultdict(Queue)
     for key, threads in read_groups(connection, _PLAIN if prepared == 0 else _WITH_PREPARED):
         object_type, schema, name, mode, status = key
         queue = queues[object_type, schema, name]
-        # An unknown owner is a background thread, or has connected since the census.
+        # An unknown owner is a background thread, or has connected since the summary.
         sessions = [session_of[thread] for thread in threads if thread in session_of]
         if status in ("GRANTED", "PENDING"):
             (queue.held if status == "GRANTED" else queue.wanted).setdefault(mode, []).extend(sessions)

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from poolwatch.databases.mysql.activity import Activity
-from poolwatch.databases.mysql.census import Census
 from poolwatch.databases.mysql.connection import Connection
+from poolwatch.databases.mysql.summary import SessionSummary
 from poolwatch.databases.mysql.values import numbers, table_label, text
 from poolwatch.databases.statements import Table, kind_of, tables_in
 from poolwatch.model.database import LockKind, LockWait
@@ -18,20 +18,20 @@ _LOCKED = _HANDLES.replace("WHERE", "WHERE INTERNAL_LOCK IS NOT NULL AND")
 _Blame = tuple[int, Table, frozenset[int]]  # A waiter, its table and its blockers.
 
 
-def read_open_table_waits(connection: Connection, census: Census, activity: Activity) -> list[LockWait]:
+def read_open_table_waits(connection: Connection, summary: SessionSummary, activity: Activity) -> list[LockWait]:
     def users(query: str, waiting: set[int]) -> dict[Table, tuple[set[int], frozenset[int]]]:
         found = {}
         for schema, name, threads in connection.query(query):
-            sessions = {census.id_of_thread[thread] for thread in numbers(threads) if thread in census.id_of_thread}
+            sessions = {summary.id_of_thread[thread] for thread in numbers(threads) if thread in summary.id_of_thread}
             if others := sessions - waiting:
                 found[text(schema), text(name)] = sessions & waiting, frozenset(others)
         return found
 
     waits: list[LockWait] = []
-    if waiting := census.waiting_for("flush"):
+    if waiting := summary.waiting_for("flush"):
         holders = {table: others for table, (_, others) in users(_HANDLES, waiting).items()}
-        waits += _grouped("flush", _flush_blame(waiting, holders, census, activity))
-    if waiting := census.waiting_for("table"):
+        waits += _grouped("flush", _flush_blame(waiting, holders, summary, activity))
+    if waiting := summary.waiting_for("table"):
         contested = defaultdict(list)
         for table, (waiters, others) in users(_LOCKED, waiting).items():
             for waiter in waiters:
@@ -42,7 +42,7 @@ def read_open_table_waits(connection: Connection, census: Census, activity: Acti
 
 
 def _flush_blame(
-    waiting: set[int], holders: dict[Table, frozenset[int]], census: Census, activity: Activity
+    waiting: set[int], holders: dict[Table, frozenset[int]], summary: SessionSummary, activity: Activity
 ) -> Iterator[_Blame]:
     statements = activity.read(waiting.union(*holders.values()))
     for waiter in waiting & statements.keys():
@@ -53,7 +53,7 @@ def _flush_blame(
         earlier = {
             table: sessions
             for table in (holders if is_flush and not named else holders.keys() & named)
-            if (sessions := frozenset(one for one in holders[table] if census.seconds_of[one] > statement.seconds))
+            if (sessions := frozenset(one for one in holders[table] if summary.seconds_of[one] > statement.seconds))
         }
         if len(earlier) == 1:
             yield waiter, *earlier.popitem()

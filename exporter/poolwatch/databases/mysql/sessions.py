@@ -1,19 +1,19 @@
-"""Each session's state, which takes the census, the waits and the open transactions together."""
+"""Each session's state, which takes the summary, the waits and the open transactions together."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from dataclasses import replace
 
 from poolwatch.databases.mysql.activity import Statement
-from poolwatch.databases.mysql.census import Census
 from poolwatch.databases.mysql.innodb import Transactions
+from poolwatch.databases.mysql.summary import SessionSummary
 from poolwatch.databases.statements import session_running
-from poolwatch.model.database import PREPARED, LockWait, Session, SessionState
+from poolwatch.model.database import PREPARED, DatabaseSnapshot, LockWait, Session, SessionState
 
 
 class SessionStates:
-    def __init__(self, census: Census, waits: Sequence[LockWait], transactions: Transactions | None) -> None:
-        self._census = census
+    def __init__(self, summary: SessionSummary, waits: Sequence[LockWait], transactions: Transactions | None) -> None:
+        self._summary = summary
         self._waiting: set[int] = set().union(*(wait.sessions for wait in waits))
         self._transactions = transactions
         self._transaction_ages = transactions.seconds if transactions else {}
@@ -24,15 +24,15 @@ class SessionStates:
     def _describe(self, session: int, statement: Statement | None) -> Session:
         if session == PREPARED:
             return Session(PREPARED, "", "prepared", self._transaction_ages.get(PREPARED))
-        group = self._census.group_of[session]
+        group = self._summary.group_of[session]
         state: SessionState = "waiting" if session in self._waiting else "active"
         if group.idle and state == "waiting":
-            # It began to wait after the census, whose age and statement are therefore not this wait's.
+            # It began to wait after the summary, whose age and statement are therefore not this wait's.
             return Session(session, group.user, state, 0.0)
         if group.idle:
             state = "idle_in_transaction" if session in self._transaction_ages else "idle"
         if statement is None:
-            return Session(session, group.user, state, max(self._census.seconds_of[session], 0), system=group.system)
+            return Session(session, group.user, state, max(self._summary.seconds_of[session], 0), system=group.system)
         return session_running(
             statement.text,
             statement.schema,
@@ -43,12 +43,11 @@ class SessionStates:
             system=group.system,
         )
 
-    def figures(self) -> dict[str, Any]:
-        """By the name of the snapshot's field."""
+    def with_counts(self, db: DatabaseSnapshot) -> DatabaseSnapshot:
         ages = self._transaction_ages
         counts: Counter[tuple[str, SessionState]] = Counter()
         idle_ages = [ages.get(PREPARED, 0.0)]
-        for group in self._census.groups:
+        for group in self._summary.groups:
             if group.idle:
                 in_transaction = ages.keys() & group.ids
                 idle_ages += map(ages.__getitem__, in_transaction)
@@ -59,10 +58,9 @@ class SessionStates:
                 counts[group.user, "waiting"] += waiting
                 counts[group.user, "active"] += len(group.ids) - waiting
         if self._transactions is None:
-            return {"session_counts": +counts}
+            return replace(db, session_counts=+counts)
         counts["", "prepared"] = self._transactions.prepared or 0
-        return {
-            "session_counts": +counts,
-            "oldest_transaction_seconds": max(ages.values(), default=0.0),
-            "oldest_idle_transaction_seconds": max(idle_ages),
-        }
+        oldest, idle = max(ages.values(), default=0.0), max(idle_ages)
+        return replace(
+            db, session_counts=+counts, oldest_transaction_seconds=oldest, oldest_idle_transaction_seconds=idle
+        )

@@ -1,7 +1,10 @@
 """The server's own counters. They cost the same however many sessions wait."""
 
+from dataclasses import replace
+
 from poolwatch.databases.mysql.capabilities import Capabilities, counts_slow_queries
 from poolwatch.databases.mysql.connection import Connection
+from poolwatch.model.database import DatabaseSnapshot, Locks
 
 _STATUS = """SHOW GLOBAL STATUS WHERE Variable_name IN (
     'Threads_connected', 'Threads_running', 'Connection_errors_max_connections', 'Aborted_connects', 'Aborted_clients',
@@ -18,27 +21,25 @@ _LOCK_ERRORS = {
 }
 
 
-def read_status(connection: Connection, capabilities: Capabilities | None) -> dict[str, int]:
-    """By the name of the snapshot's field, and `row_waiters`."""
+def with_status(db: DatabaseSnapshot, connection: Connection, can: Capabilities | None) -> DatabaseSnapshot:
     status = {name: int(value) for name, value in connection.query(_STATUS)}
-    figures = {
-        "connections": status["Threads_connected"],
-        "connections_max": connection.query("SELECT @@max_connections")[0][0],
-        "connections_refused": status["Connection_errors_max_connections"],
-        "connections_aborted": status["Aborted_connects"] + status["Aborted_clients"],
-        "threads_running": status["Threads_running"],
-        "row_waiters": status["Innodb_row_lock_current_waits"],
-    }
-    if capabilities and counts_slow_queries(capabilities.variables):
-        figures["slow_queries"] = status["Slow_queries"]
     # MariaDB shows the pool's counters, as zeros, even when it has no pool.
-    if capabilities and capabilities.variables.get("thread_handling") == "pool-of-threads":
-        figures["thread_pool_threads"] = status["Threadpool_threads"]
-        figures["thread_pool_idle_threads"] = status["Threadpool_idle_threads"]
-        figures["thread_pool_max_threads"] = connection.query("SELECT @@thread_pool_max_threads")[0][0]
-    return figures
+    has_pool = can and can.variables.get("thread_handling") == "pool-of-threads"
+    return replace(
+        db,
+        connections=status["Threads_connected"],
+        connections_max=connection.query("SELECT @@max_connections")[0][0],
+        connections_refused=status["Connection_errors_max_connections"],
+        connections_aborted=status["Aborted_connects"] + status["Aborted_clients"],
+        threads_running=status["Threads_running"],
+        locks=Locks({"row": status["Innodb_row_lock_current_waits"]}),
+        slow_queries=status["Slow_queries"] if can and counts_slow_queries(can.variables) else None,
+        thread_pool_threads=status["Threadpool_threads"] if has_pool else None,
+        thread_pool_idle_threads=status["Threadpool_idle_threads"] if has_pool else None,
+        thread_pool_max_threads=connection.query("SELECT @@thread_pool_max_threads")[0][0] if has_pool else None,
+    )
 
 
-def read_lock_errors(connection: Connection, source: str) -> dict[str, int]:
+def with_lock_errors(db: DatabaseSnapshot, connection: Connection, source: str) -> DatabaseSnapshot:
     counts = dict(connection.query(_LOCK_ERRORS[source]))
-    return {"deadlocks": counts[1], "lock_wait_timeouts": counts[0]}
+    return replace(db, deadlocks=counts[1], lock_wait_timeouts=counts[0])

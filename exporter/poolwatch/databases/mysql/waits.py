@@ -5,11 +5,11 @@ from dataclasses import replace
 from itertools import repeat
 from math import inf
 
-from poolwatch.databases.mysql.census import KINDS, Census
+from poolwatch.databases.mysql.summary import KINDS, SessionSummary
 from poolwatch.model.database import LockWait
 
 
-def merge_waits(explained: Iterable[LockWait], census: Census) -> list[LockWait]:
+def merge_waits(explained: Iterable[LockWait], summary: SessionSummary) -> list[LockWait]:
     """The sources are read one after another, so a session may show in two. Those in none get no table or blocker."""
     waits = []
     placed: set[int] = set()
@@ -20,7 +20,7 @@ def merge_waits(explained: Iterable[LockWait], census: Census) -> list[LockWait]
             waits.append(wait)
             placed.update(wait.sessions)
     for kind in KINDS:
-        if unexplained := census.waiting_for(kind) - placed:
+        if unexplained := summary.waiting_for(kind) - placed:
             waits.append(LockWait(kind, "", "", tuple(sorted(unexplained)), 0.0))
     return waits
 
@@ -35,17 +35,19 @@ class WaitClock:
         self._looked_at = -inf
         self._began_after: dict[int, float] = {}
 
-    def with_ages(self, waits: Sequence[LockWait], census: Census, looked_at: float, now: float) -> list[LockWait]:
+    def with_ages(
+        self, waits: Sequence[LockWait], summary: SessionSummary, looked_at: float, now: float
+    ) -> list[LockWait]:
         earlier, self._began_after = self._began_after, {}
-        # With no earlier look to bound it, a session that was still idle at the census would count its idle time.
-        idle = [group.ids for group in census.groups if group.idle] if self._looked_at == -inf else []
+        # With no earlier look to bound it, a session that was still idle at the summary would count its idle time.
+        idle = [group.ids for group in summary.groups if group.idle] if self._looked_at == -inf else []
         aged = []
         for wait in waits:
             if wait.kind != "row":  # InnoDB times its own waits.
                 bounds = list(map(earlier.get, wait.sessions, repeat(self._looked_at)))
                 self._began_after.update(zip(wait.sessions, bounds, strict=True))
                 busy = set(wait.sessions).difference(*idle) if idle else wait.sessions
-                statement_age = max(map(census.seconds_of.__getitem__, busy), default=0.0)
+                statement_age = max(map(summary.seconds_of.__getitem__, busy), default=0.0)
                 wait = replace(wait, oldest_seconds=max(min(statement_age, now - min(bounds)), 0.0))
             aged.append(wait)
         self._looked_at = looked_at

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from poolwatch.databases.postgresql.census import AWAITED, IS_SYSTEM, USER, Prepared, state_of
 from poolwatch.databases.postgresql.connection import Connection
+from poolwatch.databases.postgresql.summary import AWAITED, IS_SYSTEM, USER, Prepared, state_of
 from poolwatch.databases.redaction import CUT, POSTGRESQL, redact
 from poolwatch.databases.statements import kind_of, session_running
 from poolwatch.model.database import PREPARED, CancelScope, Session

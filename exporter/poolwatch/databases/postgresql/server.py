@@ -1,7 +1,6 @@
 """The server's limits and counters, and what this account may see and do."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 from poolwatch.databases.postgresql.connection import Connection
 from poolwatch.model.database import Source
@@ -36,7 +35,7 @@ class Server:
         )
 
 
-class _Deadlocks:
+class DeadlockCounter:
     """The server counts by database, so a plain sum would fall when one is dropped, and read as a restart."""
 
     def __init__(self) -> None:
@@ -51,15 +50,9 @@ class _Deadlocks:
         return self._total
 
 
-@lru_cache(maxsize=4096)
-def _deadlocks_of(target: str, address: str) -> _Deadlocks:
-    """It outlives the connection, which is renewed every minute."""
-    return _Deadlocks()
-
-
-def read_server(connection: Connection, target: str) -> Server:
+def read_server(connection: Connection, counter: DeadlockCounter) -> Server:
     ((role, reads_all, counts, tracks, limit, databases, deadlocks),) = connection.query(_SERVER)
-    total = _deadlocks_of(target, connection.peer_address).total(dict(zip(databases, deadlocks, strict=True)))
+    total = counter.total(dict(zip(databases, deadlocks, strict=True)))
     return Server(role, reads_all, tracks, limit, total if counts else None)
 
 

@@ -32,15 +32,14 @@ _DATABASES = "SELECT oid, datname, datname = current_database() FROM pg_database
 class TableNames:
     """A table of another database has `database.schema` for its schema, as SQL would qualify it."""
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self) -> None:
         self._databases: dict[int, str] = {}
         self._here = {0}  # Catalogues that all databases share have 0 for theirs.
         self._names: dict[Relation, Table] = {}
         self._expires: dict[Relation, float] = {}
         self._failures: dict[int, tuple[float, str]] = {}  # By database: when to try again, and what went wrong.
 
-    def look_up(self, relations: Collection[Relation], *, no_visits: str) -> None:
+    def look_up(self, connection: Connection, relations: Collection[Relation], *, no_visits: str) -> None:
         """`no_visits` is a reason not to log in to other databases. Raises QueryError once it has done all it can."""
         now = monotonic()
         wanted = defaultdict(list)
@@ -49,17 +48,22 @@ class TableNames:
                 wanted[relation[0]].append(relation[1])
         self._forget_all_but(set(relations), now)
         if wanted.keys() - self._here:
-            rows = self._connection.query(_DATABASES)
+            rows = connection.query(_DATABASES)
             self._databases = {oid: name for oid, name, is_here in rows if not is_here}
             self._here = {0, *(oid for oid, _, is_here in rows if is_here)}
         for database in wanted.keys() & self._here:
-            self._names |= _read(self._connection, database, wanted[database], "")
+            self._names |= _read(connection, database, wanted[database], "")
         # A login waits for a locked catalogue, and keeps its slot meanwhile, even after the client has given up.
         locked = {database: "its catalogue is locked" for database, oid in relations if oid < _FIRST_USER_OID}
         problems = []
         for database in wanted.keys() & self._databases.keys():
             late = "there was no time left" if monotonic() > now + _VISITING_SECONDS else ""
-            if problem := no_visits or locked.get(database) or late or self._visit(database, wanted[database]):
+            if (
+                problem := no_visits
+                or locked.get(database)
+                or late
+                or self._visit(connection, database, wanted[database])
+            ):
                 problems.append(f"tables of {self._databases[database]} are named from statements, as {problem}")
         if problems:
             raise QueryError("; ".join(sorted(problems)))
@@ -86,13 +90,13 @@ class TableNames:
         self._expires = {relation: at for relation, at in self._expires.items() if at > now}
         self._names = {key: name for key, name in self._names.items() if key in relations or key in self._expires}
 
-    def _visit(self, database: int, oids: list[int]) -> str:
+    def _visit(self, connection: Connection, database: int, oids: list[int]) -> str:
         retry_at, problem = self._failures.get(database, (0.0, ""))
         if monotonic() < retry_at:
             return problem
         name = self._databases[database]
         try:
-            with closing(self._connection.beside(name)) as visit:
+            with closing(connection.beside(name)) as visit:
                 self._names |= _read(visit, database, oids, f"{name}.")
         except (QueryError, UnreachableError) as error:
             problem = f"its catalogue cannot be read ({error})"

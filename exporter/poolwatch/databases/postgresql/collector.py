@@ -1,17 +1,17 @@
 """One snapshot of a PostgreSQL server, from collectors that each fail alone."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
-from typing import Any
 
 from poolwatch.databases.collecting import Collectors
 from poolwatch.databases.engine import QueryError
 from poolwatch.databases.lock_graph import locks_from
 from poolwatch.databases.postgresql import activity, locks, server
 from poolwatch.databases.postgresql.activity import Process
-from poolwatch.databases.postgresql.census import Census, Prepared, read_prepared
-from poolwatch.databases.postgresql.connection import connect
+from poolwatch.databases.postgresql.connection import Connection, connect
+from poolwatch.databases.postgresql.summary import Prepared, SessionSummary, read_prepared
 from poolwatch.databases.postgresql.table_names import TableNames
 from poolwatch.databases.postgresql.task_tables import read_task_table
 from poolwatch.databases.statements import Table, count_by_table, oldest_ddl_seconds
@@ -38,36 +38,42 @@ _SPARE_CONNECTIONS = 3  # With fewer free, a visit to another database could tur
 _CANCEL = "SELECT pg_cancel_backend(pid) FROM pg_stat_get_activity({pid}) WHERE state = 'active' AND {started} = {seen}"
 
 
-class PostgreSQLReader:
+class Collector:
     def __init__(self, target: Target) -> None:
         self._target = target
-        self._connection = connect(target)
         self._collectors = Collectors(target.name)
-        self._table_names = TableNames(self._connection)
+        self._address = ""
+        self._table_names, self._deadlocks = TableNames(), server.DeadlockCounter()
         self._started: dict[int, int | None] = {}  # The statements of the last snapshot.
 
-    def snapshot(self, *, detail: bool = False) -> DatabaseSnapshot:
-        connection, target, run = self._connection, self._target, self._collectors.run
-        facts = run("server", lambda: server.read_server(connection, target.name))
-        prepared = run("prepared_transactions", lambda: read_prepared(connection))
-        census = run("sessions", lambda: Census(connection, target.slow_query_seconds))
-        fields: dict[str, Any] = {}
-        if census:
-            fields["connections"] = census.counts.total() + 1
-        if facts:
-            sources = facts.sources(tracks_everyone=not (census and census.misses_some))
-            fields |= {"sources": sources, "connections_max": facts.connections_max, "deadlocks": facts.deadlocks}
-        seen = {source.name for source in fields.get("sources", ()) if source.available}
-        is_nearly_full = bool(facts and facts.connections_max - fields.get("connections", 0) < _SPARE_CONNECTIONS)
+    def connect(self) -> Connection:
+        return connect(self._target)
 
-        counts = locks.count_by_kind(census.awaited) if census and "sessions" in seen else {}
-        table = self._read_locks(counts, census.leaders if census else {}, detail=detail)
+    def snapshot(self, connection: Connection, *, detail: bool = False) -> DatabaseSnapshot:
+        target, run = self._target, self._collectors.run
+        if connection.peer_address != self._address:  # Another server has its own oids and counts.
+            self._address = connection.peer_address
+            self._table_names, self._deadlocks = TableNames(), server.DeadlockCounter()
+        facts = run("server", lambda: server.read_server(connection, self._deadlocks))
+        prepared = run("prepared_transactions", lambda: read_prepared(connection))
+        summary = run("sessions", lambda: SessionSummary(connection, target.slow_query_seconds))
+        db = DatabaseSnapshot(target.name, None, DIALECT, connection.version, frozenset([self._address]))
+        if summary:
+            db = replace(db, connections=summary.counts.total() + 1)
+        if facts:
+            sources = facts.sources(tracks_everyone=not (summary and summary.misses_some))
+            db = replace(db, sources=sources, connections_max=facts.connections_max, deadlocks=facts.deadlocks)
+        seen = {source.name for source in db.sources if source.available}
+        is_nearly_full = bool(facts and facts.connections_max - (db.connections or 0) < _SPARE_CONNECTIONS)
+
+        counts = locks.count_by_kind(summary.awaited) if summary and "sessions" in seen else {}
+        table = self._read_locks(connection, counts, summary.leaders if summary else {}, detail=detail)
         relations = table.relations() if table else {}
         no_visits = self._against_visits(is_nearly_full)
-        run("table_names", lambda: self._table_names.look_up(relations, no_visits=no_visits))
+        run("table_names", lambda: self._table_names.look_up(connection, relations, no_visits=no_visits))
 
-        slow = census.slow if census and target.core_tables else []
-        wanted = {*(census.maybe_ddl if census else ()), *(table.blockers | table.wants_strong_lock if table else ())}
+        slow = summary.slow if summary and target.core_tables else []
+        wanted = {*(summary.maybe_ddl if summary else ()), *(table.blockers | table.wants_strong_lock if table else ())}
         asked = None if detail else wanted.union(slow, self._table_names.witnesses(relations))
         processes = run("statements", lambda: activity.read_processes(connection, asked))
         sessions = _sessions(processes or {}, wanted, prepared, table, detail=detail)
@@ -75,46 +81,35 @@ class PostgreSQLReader:
 
         if table:
             waits = list(table.waits(self._table_names.names(relations, processes or {}), sessions))
-            fields["locks"] = locks_from(waits, locks.KINDS)
+            db = replace(db, locks=locks_from(waits, locks.KINDS))
         else:
-            fields["locks"] = Locks(counts, {kind: 0.0 for kind, count in counts.items() if not count})
-        if census and {"sessions", "activity"} <= seen:
-            fields |= census.figures(prepared)
+            db = replace(db, locks=Locks(counts, {kind: 0.0 for kind, count in counts.items() if not count}))
+        if summary and {"sessions", "activity"} <= seen:
+            db = summary.with_counts(db, prepared)
             if processes is not None:
-                fields["oldest_ddl_seconds"] = oldest_ddl_seconds(sessions.values())
-                fields["core_table_slow_queries_running"] = self._by_core_table(slow, processes)
-        return DatabaseSnapshot(
-            target.name,
-            dialect=DIALECT,
-            version=connection.version,
-            addresses=frozenset([connection.peer_address]),
-            sessions=sessions,
-            collectors=self._collectors.finish(),
-            **fields,
-        )
+                by_table, oldest_ddl = self._by_core_table(slow, processes), oldest_ddl_seconds(sessions.values())
+                db = replace(db, core_table_slow_queries_running=by_table, oldest_ddl_seconds=oldest_ddl)
+        return replace(db, sessions=sessions, collectors=self._collectors.finish())
 
-    def task_table(self, table: TaskTable) -> TaskTableSample:
-        return read_task_table(self._connection, table)
+    def task_table(self, connection: Connection, table: TaskTable) -> TaskTableSample:
+        return read_task_table(connection, table)
 
-    def right_to_cancel(self) -> Source:
-        return server.right_to_cancel(self._connection)
+    def right_to_cancel(self, connection: Connection) -> Source:
+        return server.right_to_cancel(connection)
 
-    def cancel(self, session_id: int) -> None:
+    def cancel(self, connection: Connection, session_id: int) -> None:
         """Only if it still runs the very statement that the last snapshot saw."""
         seen = self._started.get(session_id) or "NULL"
-        if self._connection.query(_CANCEL.format(pid=session_id, started=activity.STARTED, seen=seen)) != [(True,)]:
+        if connection.query(_CANCEL.format(pid=session_id, started=activity.STARTED, seen=seen)) != [(True,)]:
             raise QueryError("the statement had already ended")
 
-    def close(self) -> None:
-        self._connection.close()
-
     def _read_locks(
-        self, counts: Mapping[LockKind, int], leaders: Mapping[int, int], *, detail: bool
+        self, connection: Connection, counts: Mapping[LockKind, int], leaders: Mapping[int, int], *, detail: bool
     ) -> locks.LockTable | None:
         """Reading pg_locks briefly stops all locking on the server, so it is left alone while nobody waits."""
         is_calm = bool(counts) and not any(counts.values())
         return self._collectors.run(
-            "locks", lambda: None if is_calm else locks.LockTable(self._connection, leaders, detail=detail), costly=True
+            "locks", lambda: None if is_calm else locks.LockTable(connection, leaders, detail=detail), costly=True
         )
 
     def _against_visits(self, is_nearly_full: bool) -> str:
@@ -150,7 +145,3 @@ def _sessions(
                 holds_no_work=table is not None and pid in table.holds_no_work,
             )
     return sessions
-
-
-def open_reader(target: Target) -> PostgreSQLReader:
-    return PostgreSQLReader(target)

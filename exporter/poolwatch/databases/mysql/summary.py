@@ -57,7 +57,7 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Census:
+class SessionSummary:
     groups: Sequence[Group]
     maybe_ddl: Sequence[int]
 
@@ -101,7 +101,7 @@ class Census:
         return found
 
 
-def read_census(connection: Connection, *, threads: bool) -> Census:
+def read_summary(connection: Connection, *, threads: bool) -> SessionSummary:
     groups, maybe_ddl = [], []
     for key, figures in read_groups(connection, _THREADS if threads else _PROCESS_LIST):
         thread_name, user, command, state, is_candidate = key
@@ -118,4 +118,4 @@ def read_census(connection: Connection, *, threads: bool) -> Census:
         groups.append(Group(user, idle, system, in_statement, kind, figures[::3], figures[1::3], figures[2::3]))
         if is_candidate and not idle:
             maybe_ddl += groups[-1].ids
-    return Census(groups, maybe_ddl)
+    return SessionSummary(groups, maybe_ddl)

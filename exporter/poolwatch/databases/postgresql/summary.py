@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from poolwatch.databases.postgresql.connection import Connection
-from poolwatch.model.database import SessionState
+from poolwatch.model.database import DatabaseSnapshot, SessionState
 
 # These serve both queries on pg_stat_get_activity, the function behind pg_stat_activity. The view's joins would
 # take longer to plan than the query takes to run.
@@ -22,7 +23,7 @@ _STATES: dict[str | None, SessionState] = {
 # The LIKEs are only a shortcut past the regular expression.
 _MAY_BE_DDL = r"""query LIKE '%;__%' OR NOT (query LIKE 'SELECT %' OR query LIKE 'UPDATE %'
     OR query ~* $$^(?:\s|/\*[^*]*\*/|--[^\n]*\n)*(?:select|insert|update|delete)\y$$)"""
-_CENSUS = f"""
+_SUMMARY = f"""
 SELECT {USER}, state, {AWAITED}, {IS_SYSTEM}, count(*), date_part('epoch', now() - min(xact_start)),
     array_agg(pid) FILTER (WHERE state = 'active' AND ({_MAY_BE_DDL})),
     array_agg(pid) FILTER (WHERE state = 'active' AND query_start < (SELECT now() - make_interval(secs => {{slow}}))),
@@ -46,7 +47,7 @@ def state_of(reported: str | None, awaited: str | None) -> SessionState:
     return "waiting" if awaited else _STATES.get(reported, "unknown")
 
 
-class Census:
+class SessionSummary:
     """Of everyone but the monitor. Only `awaited` and `leaders` take in the server's own processes."""
 
     def __init__(self, connection: Connection, slow_seconds: float) -> None:
@@ -57,7 +58,7 @@ class Census:
         self.slow: list[int] = []
         self.misses_some = False  # track_activities can be off for one role, or one session.
         self._oldest_transaction: dict[SessionState, float] = {}
-        rows = connection.query(_CENSUS.format(slow=float(slow_seconds)))
+        rows = connection.query(_SUMMARY.format(slow=float(slow_seconds)))
         for user, reported, awaited, is_system, count, oldest, maybe_ddl, slow, workers in rows:
             if awaited:
                 self.awaited[awaited] += count
@@ -70,15 +71,13 @@ class Census:
                 self.misses_some |= reported == "disabled"
                 self._oldest_transaction[state] = max(self._oldest_transaction.get(state, 0.0), oldest or 0.0)
 
-    def figures(self, prepared: Sequence[Prepared] | None) -> dict[str, object]:
-        """By the name of the snapshot's field."""
-        figures = {
-            "session_counts": self.counts + Counter((one.owner, "prepared") for one in prepared or ()),
-            "threads_running": sum(n for (_, state), n in self.counts.items() if state in ("active", "waiting")),
-            "slow_queries_running": len(self.slow),
-        }
-        if prepared is not None:
-            idle = max([self._oldest_transaction.get("idle_in_transaction", 0.0), *(one.seconds for one in prepared)])
-            figures["oldest_idle_transaction_seconds"] = idle
-            figures["oldest_transaction_seconds"] = max([idle, *self._oldest_transaction.values()])
-        return figures
+    def with_counts(self, db: DatabaseSnapshot, prepared: Sequence[Prepared] | None) -> DatabaseSnapshot:
+        counts = self.counts.copy()
+        counts.update((one.owner, "prepared") for one in prepared or ())
+        running = sum(n for (_, state), n in self.counts.items() if state in ("active", "waiting"))
+        db = replace(db, session_counts=counts, threads_running=running, slow_queries_running=len(self.slow))
+        if prepared is None:
+            return db
+        idle = max([self._oldest_transaction.get("idle_in_transaction", 0.0), *(one.seconds for one in prepared)])
+        oldest = max([idle, *self._oldest_transaction.values()])
+        return replace(db, oldest_transaction_seconds=oldest, oldest_idle_transaction_seconds=idle)

@@ -1,0 +1,202 @@
+"""Reads a MySQL or MariaDB server. A calm one costs a few small queries; lock tables are read only if someone waits."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from time import monotonic
+
+from poolwatch.databases.collecting import Collectors
+from poolwatch.databases.engine import QueryError
+from poolwatch.databases.lock_graph import locks_from
+from poolwatch.databases.mysql.activity import Activity
+from poolwatch.databases.mysql.capabilities import Capabilities, is_mariadb, probe, right_to_cancel
+from poolwatch.databases.mysql.connection import Connection, connect
+from poolwatch.databases.mysql.innodb import MAX_ROW_WAITERS, InnoDB, Transactions, read_transaction_events
+from poolwatch.databases.mysql.lock_info import read_inferred_waits
+from poolwatch.databases.mysql.metadata_locks import read_metadata_waits
+from poolwatch.databases.mysql.open_tables import read_open_table_waits
+from poolwatch.databases.mysql.sessions import SessionStates
+from poolwatch.databases.mysql.status import with_lock_errors, with_status
+from poolwatch.databases.mysql.summary import KINDS, SessionSummary, read_summary
+from poolwatch.databases.mysql.task_tables import read_task_table
+from poolwatch.databases.mysql.waits import WaitClock, merge_waits
+from poolwatch.databases.statements import count_by_table, oldest_ddl_seconds
+from poolwatch.databases.target import Target, TaskTable
+from poolwatch.model.database import DatabaseSnapshot, Dialect, LockKind, Locks, LockWait, Source, TaskTableSample
+
+STATEMENT_SECONDS = 2
+PROBE_SECONDS = 60.0
+EARLY_PROBE_SECONDS = 5.0  # After a failure or an unexplained wait, since a grant or an instrument may have changed.
+
+_MYSQL = Dialect("mysql", "KILL QUERY <id>", "KILL <id>", "XA RECOVER", "XA ROLLBACK '<xid>'")
+_MARIADB = replace(_MYSQL, engine="mariadb")
+
+# A server's own defaults could otherwise cut a result short, change how a query parses, or shift every age.
+_SESSION = """SET SESSION sql_mode = '', time_zone = 'SYSTEM', group_concat_max_len = 16777216, sql_big_selects = 1,
+    sql_select_limit = 18446744073709551615, max_sort_length = 1024, lock_wait_timeout = 1"""
+# The client's own timeout would leave the statement running. Each server knows one of these, in its own unit.
+_TIME_LIMITS = {"max_execution_time": STATEMENT_SECONDS * 1000, "max_statement_time": STATEMENT_SECONDS}
+_UNKNOWN_VARIABLE = 1193
+
+
+class Collector:
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._collectors = Collectors(target.name)
+        self._innodb = InnoDB()
+        self._clock = WaitClock()
+        self._connection: Connection | None = None  # The one that the capabilities were found on.
+        self._capabilities: Capabilities | None = None
+        self._probed_at = 0.0
+        self._probe_after = PROBE_SECONDS
+
+    def connect(self) -> Connection:
+        connection = connect(self._target)
+        try:
+            connection.query(_SESSION)
+            connection.query("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ ONLY")
+            for variable, limit in _TIME_LIMITS.items():
+                try:
+                    connection.query(f"SET SESSION {variable} = {limit}")
+                except QueryError as error:
+                    if error.code != _UNKNOWN_VARIABLE:
+                        raise
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def snapshot(self, connection: Connection, *, detail: bool = False) -> DatabaseSnapshot:
+        run = self._collectors.run
+        if connection is not self._connection:  # It may have other grants, or reach another server.
+            self._connection, self._capabilities = connection, None
+        if not self._capabilities or monotonic() - self._probed_at > self._probe_after:
+            run("capabilities", lambda: self._probe(connection))
+        db = DatabaseSnapshot(self._target.name)
+        if can := self._capabilities:
+            dialect, version = _MARIADB if is_mariadb(can.variables) else _MYSQL, can.variables["version"]
+            db = replace(db, dialect=dialect, version=version, addresses=can.addresses, sources=can.sources)
+        db = run("status", lambda: with_status(db, connection, can)) or db
+        row_waiters = db.locks.waiters.get("row")
+        if can and (can.threads or can.process):
+            db = self._with_sessions(db, connection, can, detail)
+        if can and (source := can.lock_errors):
+            db = run("lock_errors", lambda: with_lock_errors(db, connection, source)) or db
+        runs = self._collectors.finish()
+        if not all(one.success for one in runs) or any(not wait.blockers for wait in db.locks.waits):
+            self._probe_after = EARLY_PROBE_SECONDS
+        return replace(db, collectors=runs, locks=_with_row_count(db.locks, row_waiters))
+
+    def task_table(self, connection: Connection, table: TaskTable) -> TaskTableSample:
+        return read_task_table(connection, table)
+
+    def cancel(self, connection: Connection, session_id: int) -> None:
+        connection.query(_MYSQL.cancel_statement(session_id))
+
+    def right_to_cancel(self, connection: Connection) -> Source:
+        return right_to_cancel(connection)
+
+    def _probe(self, connection: Connection) -> None:
+        self._capabilities = probe(connection)
+        self._probed_at, self._probe_after = monotonic(), PROBE_SECONDS
+
+    def _with_sessions(
+        self, db: DatabaseSnapshot, connection: Connection, can: Capabilities, detail: bool
+    ) -> DatabaseSnapshot:
+        run, target, row_waiters = self._collectors.run, self._target, db.locks.waiters.get("row")
+        looked_at = monotonic()
+        summary = run("sessions", lambda: read_summary(connection, threads=can.threads))
+        if summary is None:
+            return db
+        activity = Activity(connection, can, summary, whole=bool(target.core_tables))
+        transactions, row_waits = self._read_innodb(connection, can, summary, row_waiters)
+        waits = merge_waits(
+            [*self._read_locks(connection, can, summary, activity, transactions), *(row_waits or ())], summary
+        )
+
+        slow = summary.running_longer_than(target.slow_query_seconds)
+        blockers = set().union(*(wait.blockers for wait in waits))
+        wanted = (
+            set(summary.group_of) if detail else blockers.union(summary.maybe_ddl, slow if target.core_tables else ())
+        )
+        # On a scrape, nothing is made of an idle session's last statement.
+        statements = run(
+            "statements", lambda: activity.read([one for one in wanted if detail or not summary.is_idle(one)])
+        )
+        states = SessionStates(summary, waits, transactions)
+        sessions = states.describe(wanted | blockers, statements or {})
+        locks = locks_from(self._clock.with_ages(waits, summary, looked_at, monotonic()), KINDS)
+        if row_waiters != 0 and not row_waits:
+            # Any busy holder may itself be in the unread queue for a row, and so be a victim.
+            certain = {one.id for one in sessions.values() if one.state != "active" or one.kind == "ddl"}
+            locks = replace(locks, roots=tuple(root for root in locks.roots if root.session_id in certain))
+
+        db = replace(states.with_counts(db), locks=locks, sessions=sessions, slow_queries_running=len(slow))
+        if statements is None:
+            return db
+        running = ((statements[one].text, statements[one].schema) for one in statements.keys() & slow)
+        by_table, oldest_ddl = count_by_table(running, target.core_tables), oldest_ddl_seconds(sessions.values())
+        return replace(db, core_table_slow_queries_running=by_table, oldest_ddl_seconds=oldest_ddl)
+
+    def _read_innodb(
+        self, connection: Connection, can: Capabilities, summary: SessionSummary, row_waiters: int | None
+    ) -> tuple[Transactions | None, list[LockWait] | None]:
+        run, innodb = self._collectors.run, self._innodb
+        skip = ""
+        if row_waiters is None:
+            skip = "the number of row-lock waiters, which sets its cost, is unknown"
+        elif row_waiters > MAX_ROW_WAITERS:
+            skip = f"{row_waiters} sessions wait for rows; above {MAX_ROW_WAITERS} this read would stall writes"
+        elif row_waiters:
+            innodb.wait_until_fresh()
+        transactions = row_waits = None
+        if can.transaction_events and (skip or not can.process):
+            transactions = run("transactions", lambda: read_transaction_events(connection, summary), costly=True)
+        elif can.process:
+            transactions = run("transactions", lambda: innodb.transactions(connection), costly=True, skip=skip)
+        if source := can.row_locks:
+            row_waits = run(
+                "row_locks",
+                lambda: innodb.row_waits(connection, source, summary) if row_waiters else [],
+                costly=True,
+                skip=skip,
+            )
+        return transactions, row_waits
+
+    def _read_locks(
+        self,
+        connection: Connection,
+        can: Capabilities,
+        summary: SessionSummary,
+        activity: Activity,
+        transactions: Transactions | None,
+    ) -> Sequence[LockWait]:
+        run = self._collectors.run
+
+        def metadata_waits() -> list[LockWait]:
+            if not summary.anyone_waits_for("metadata", "global", "user"):
+                return []
+            if can.metadata_locks == "plugin":
+                return read_inferred_waits(connection, summary, activity)
+            prepared = transactions.prepared if transactions else None
+            can_tell = can.transaction_events and can.statement_events
+            return read_metadata_waits(connection, summary, prepared=prepared if can_tell else 0)
+
+        waits: list[LockWait] = []
+        if can.metadata_locks:
+            waits += run("metadata_locks", metadata_waits, costly=True) or ()
+        if can.table_handles:
+            waits += run("open_tables", lambda: read_open_table_waits(connection, summary, activity), costly=True) or ()
+        return waits
+
+
+def _with_row_count(locks: Locks, row_waiters: int | None) -> Locks:
+    """The server's counter is exact even where the waits themselves are too costly to read."""
+    if row_waiters is None:
+        return locks
+    ages = [wait.oldest_seconds for wait in locks.waits if wait.kind == "row"]
+    oldest: dict[LockKind, float] = {"row": max(ages, default=0.0)} if ages or not row_waiters else {}
+    return replace(
+        locks,
+        waiters={**locks.waiters, "row": row_waiters},
+        oldest_wait_seconds={**locks.oldest_wait_seconds, **oldest},
+    )
