@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The lock file is a constraint, so each target installs only what it needs, at the locked versions.
 INSTALL := $(BIN)/uv pip install --quiet --python .venv --constraint requirements.lock
 
-.PHONY: demo test lint test-mysql-versions test-free-threaded drills soak test-image benchmarks dashboards docs lock
+.PHONY: demo test lint test-mysql-versions test-free-threaded test-upstream drills soak test-image benchmarks dashboards docs lock
 
 demo: .venv/demo
 	@exec $(BIN)/poolwatch demo
@@ -22,6 +22,9 @@ test-mysql-versions: .venv/dev
 
 test-free-threaded: .venv/dev
 	$(BIN)/pytest -m slow tests/test_other_pythons.py tests/run
+
+test-upstream: .venv/dev
+	$(BIN)/pytest -m slow -s tests/test_upstream.py
 
 drills: .venv/dev
 	$(BIN)/python -m tests.drills

@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 import poolwatch
 from benchmarks.measuring import interleave, median_ratio, report
-from poolwatch.api.registries import books_for
+from poolwatch.api.registries import trackers_for
 
 WORKERS = 4
 ROUNDS = 121
@@ -103,7 +103,7 @@ def snapshot_milliseconds(queued):
     times = []
     for _ in range(ROUNDS):
         started = time.perf_counter()
-        snapshot = books_for(registry).snapshot()
+        snapshot = trackers_for(registry).snapshot()
         times.append(time.perf_counter() - started)
     assert snapshot.executors[0].queued == queued
     executor.shutdown(wait=False, cancel_futures=True)

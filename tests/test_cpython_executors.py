@@ -15,7 +15,7 @@ import sys, unittest
 from concurrent import futures
 sys.path += sys.argv[3:]
 import poolwatch
-from poolwatch.api.registries import books_for
+from poolwatch.api.registries import trackers_for
 
 kind, prefixes = sys.argv[1], tuple(sys.argv[2].split())
 
@@ -52,7 +52,7 @@ names = [
 # Some of them race against a sleep, so on a busy machine each gets three tries.
 failed = [name for name in names if not any(passes(name) for _ in range(3))]
 assert not failed, failed
-print(len(names), books_for().snapshot(with_process=False).executors[0].submitted)
+print(len(names), trackers_for().snapshot().executors[0].submitted)
 """
 
 RUNS = (

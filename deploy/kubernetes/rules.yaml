@@ -823,6 +823,16 @@ spec:
         description: A jammed worker can go unseen. Use `poolwatch run`, or call poolwatch.merge_workers().
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
           #poolwatchunshared'
+    - alert: PoolwatchPartlySeen
+      expr: poolwatch_executor_partly_seen == 1
+      for: 5m
+      labels:
+        severity: info
+      annotations:
+        summary: poolwatch cannot follow some tasks of executor {{ $labels.pool }}.
+        description: Its figures are only lower bounds, so its other alerts may stay silent.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
+          #poolwatchpartlyseen'
     - alert: PoolwatchBlind
       expr: poolwatch_db_source_available == 0
       for: 5m

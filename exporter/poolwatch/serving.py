@@ -1,18 +1,17 @@
 """`poolwatch.serve`: the endpoint, inside an application."""
 
 from collections.abc import Iterable
-from functools import partial
 from pathlib import Path
 
 from prometheus_client import REGISTRY, CollectorRegistry
 
-from poolwatch.api.registries import application_for, books_for, stacks
+from poolwatch.api.registries import Application, trackers_for
 from poolwatch.config.address import DEFAULT_ADDRESS
 from poolwatch.config.targets import distinct, parse_db
 from poolwatch.databases.target import Target
 from poolwatch.databases.targets import Targets
+from poolwatch.monitor.sources import Sources
 from poolwatch.web.server import Server
-from poolwatch.web.sources import Sources
 
 
 def serve(
@@ -38,5 +37,4 @@ def serve(
 
 
 def sources_for(targets: Targets, registry: CollectorRegistry) -> Sources:
-    books_for(registry)  # So that the process's figures show even if nothing is watched.
-    return Sources(targets, registry.collect, partial(application_for, registry), stacks)
+    return Sources(targets, Application(trackers_for(registry)), registry)

@@ -1,14 +1,15 @@
+import os
 import sys
 import threading
 
 import pytest
 
-from tests.library.watcher import Watcher
+from tests.library.watcher import RunWatcher, Watcher
 
 
 @pytest.fixture
 def watcher():
-    return Watcher()
+    return RunWatcher(endpoint) if (endpoint := os.environ.get("RUN_ENDPOINT")) else Watcher()
 
 
 @pytest.fixture

@@ -58,6 +58,14 @@ def test_a_cycle_through_two_pools_deadlocks_both_and_one_that_waits_on_them(wat
     assert idle.submit(int).result() == 0
 
 
+def test_a_wait_on_a_future_that_someone_else_submitted_is_proof_too(watcher, gate):
+    pool, later = watcher.watch(ThreadPoolExecutor(1)), []
+    with parents((pool, lambda: gate.wait() and later[0].result())):
+        later.append(pool.submit(int))
+        gate.set()
+        watcher.expect("executor", deadlocked=1, nested_submits_total=0)
+
+
 def test_workers_blocked_on_their_own_full_queue_are_deadlocked(watcher):
     pool = poolwatch.BoundedExecutor(1, name="main", max_queue=1, when_full="block", registry=watcher.registry)
     parent = pool.submit(lambda: [pool.submit(int), pool.submit(int)])

@@ -9,8 +9,8 @@ import pytest
 import sqlalchemy.exc
 
 import poolwatch
-from poolwatch.instrument.repeats import Repeats
 from poolwatch.model.labels import MAX_NAMES, OTHER
+from poolwatch.tracking.repeats import Repeats
 from tests.servers.processes import wait_until
 
 FINISHED = "operation_finished_total"

@@ -11,10 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dbutils.pooled_db import PooledDB
 import poolwatch
 from poolwatch import operation
-from poolwatch.api.registries import books_for
+from poolwatch.api.registries import trackers_for
 
 faulthandler.dump_traceback_later(100, exit=True)
-snapshot = books_for().snapshot
+snapshot = trackers_for().snapshot
 snapshot()
 connections = poolwatch.watch(PooledDB(sqlite3, database=":memory:", check_same_thread=False), name="db")
 meter = poolwatch.ExecutorMeter("own", max_workers=2)

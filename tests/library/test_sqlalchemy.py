@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy import NullPool, create_engine, event, exc
 from sqlalchemy.orm import Session
 
-from poolwatch.instrument import connection_ledger
+from poolwatch.tracking import connections
 
 
 @pytest.fixture
@@ -29,6 +29,29 @@ def test_dispose_keeps_it_watched_once_with_its_counters(engine, watcher):
             in_use=1,
             max=5,
         )
+
+
+@pytest.mark.parametrize("close", [True, False])
+def test_connections_held_across_dispose_stay_in_use(engine, watcher, close):
+    engine = engine(pool_size=3, max_overflow=2)
+    with engine.connect(), engine.connect():
+        engine.dispose(close=close)
+        gc.collect()
+        watcher.expect("connection_pool", in_use=2, max=5)
+        with engine.connect():
+            watcher.expect("connection_pool", in_use=3, max=5)
+    watcher.expect("connection_pool", in_use=0, hold_seconds_count=3)
+
+
+def test_a_recreated_pool_that_is_discarded_changes_nothing(engine, watcher):
+    engine = engine(pool_size=3, max_overflow=2)
+    engine.connect().close()
+    spare = engine.pool.recreate()
+    watcher.expect("connection_pool", idle=1, max=5)
+    del spare
+    gc.collect()
+    with engine.connect():
+        watcher.expect("connection_pool", in_use=1, max=5, acquire_seconds_count=2)
 
 
 @pytest.mark.parametrize("unlimited", [{"max_overflow": -1}, {"pool_size": 0}, {"poolclass": NullPool}])
@@ -85,7 +108,7 @@ def test_a_dropped_engine_is_freed(engine, watcher):
 
 
 def test_connections_held_beyond_the_threshold_are_counted(engine, watcher, monkeypatch):
-    monkeypatch.setattr(connection_ledger, "LONG_HOLD_SECONDS", 1.0)
+    monkeypatch.setattr(connections, "LONG_HOLD_SECONDS", 1.0)
     with engine().connect():
         watcher.expect("connection_pool", long_held=1)
     watcher.expect("connection_pool", long_held=0)

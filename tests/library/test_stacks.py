@@ -1,7 +1,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from poolwatch.instrument.stacks import read_stacks
+from poolwatch.tracking.stacks import read_stacks
 from tests.servers.processes import wait_until
 
 

@@ -12,8 +12,8 @@ from contextlib import suppress
 import pytest
 
 import poolwatch
-from poolwatch.instrument.gil import has_gil
-from poolwatch.instrument.spans import Spans
+from poolwatch.runtime.gil import has_gil
+from poolwatch.tracking.in_flight import InFlight
 from tests.library.executors import raise_error
 from tests.servers.processes import wait_until
 
@@ -39,7 +39,7 @@ def test_a_running_pool_brings_its_busy_workers_and_backlog_in_order(watcher, ga
     assert watcher.outcomes() == {"ok": 4 + seen_running, "cancelled": 2}
 
 
-def test_attaching_to_a_pool_in_full_flight_leaves_nothing_on_the_books(watcher):
+def test_attaching_to_a_pool_in_full_flight_leaves_nothing_on_record(watcher):
     for _ in range(30):
         with ThreadPoolExecutor(4) as pool:
             for _ in range(300):
@@ -52,7 +52,7 @@ def test_attaching_to_a_pool_in_full_flight_leaves_nothing_on_the_books(watcher)
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("bounded", [False, True])
-def test_books_are_exact_under_a_random_mix_from_many_threads(watcher, seed, bounded, eager_switching):
+def test_counts_are_exact_under_a_random_mix_from_many_threads(watcher, seed, bounded, eager_switching):
     if bounded:
         pool = poolwatch.BoundedExecutor(3, name="main", max_queue=8, when_full="block", registry=watcher.registry)
     else:
@@ -102,7 +102,7 @@ def test_books_are_exact_under_a_random_mix_from_many_threads(watcher, seed, bou
 
 
 def test_the_oldest_queued_task_can_be_read_while_others_come_and_go(eager_switching):
-    queue = Spans(long=True)
+    queue = InFlight(long=True)
 
     def churn():
         for _ in range(100_000):
@@ -148,6 +148,19 @@ def test_a_stall_outlasts_callers_who_give_up_and_retry(watcher, gate):
     impatient.cancel()
     ages = watcher.values("executor", "stalled_seconds", "oldest_queued_seconds")
     assert ages["stalled_seconds"] > ages["oldest_queued_seconds"] + 0.3
+
+
+def test_a_stall_outlasts_a_lone_caller_who_leaves_the_queue_empty_between_tries(watcher, gate):
+    pool = watcher.watch(ThreadPoolExecutor(1))
+    pool.submit(gate.wait)
+    watcher.expect("executor", workers_busy=1)
+    seen = []
+    while len(seen) < 10:
+        pool.submit(int).cancel()
+        seen.append(watcher.value("executor_stalled_seconds"))
+    assert seen == sorted(set(seen))
+    gate.set()
+    watcher.expect("executor", stalled_seconds=0)
 
 
 def test_tracebacks_context_and_keywords_are_as_in_a_bare_pool(watcher):

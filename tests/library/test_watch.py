@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import create_engine
 
 import poolwatch
-from poolwatch.api.registries import books_for
+from poolwatch.api.registries import trackers_for
 from poolwatch.model.labels import MAX_NAMES, OTHER
 from tests.library.watcher import Watcher
 from tests.servers.processes import wait_until
@@ -56,7 +56,7 @@ def test_a_pool_recreated_under_a_name_continues_its_counters_in_bounded_memory(
     for _ in range(200):
         with watcher.watch(ThreadPoolExecutor(1)) as pool:
             pool.submit(int)
-    assert len(books_for(watcher.registry)._ledgers) < 40
+    assert len(trackers_for(watcher.registry)._trackers) < 40
     pool = watcher.watch(ThreadPoolExecutor(5))
     watcher.expect("executor", tasks_submitted_total=200, run_seconds_count=200, workers_max=5)
 
@@ -124,7 +124,7 @@ def test_a_library_that_lacks_a_private_name_is_refused_untouched(watcher):
     assert type(engine.pool) is kind
 
 
-def test_a_library_that_lacks_a_name_which_its_adapter_imports_is_refused_too():
+def test_a_library_that_lacks_a_name_which_its_integration_imports_is_refused_too():
     message = run_python("""
 import sqlite3, poolwatch
 from dbutils import pooled_db
@@ -138,8 +138,16 @@ except poolwatch.UnsupportedPoolError as error:
     assert "TooManyConnectionsError" in message
 
 
+def test_a_restricted_registry_has_the_series_that_it_names(watcher):
+    pool = watcher.watch(ThreadPoolExecutor(3))
+    pool.submit(int).result()
+    names = {f"poolwatch_executor_{name}" for name in ("workers_max", "tasks_submitted_total", "run_seconds_count")}
+    families = watcher.registry.restricted_registry(names).collect()
+    assert {one.name for family in families for one in family.samples} == names
+
+
 def test_garbage_collection_is_timed(watcher):
-    books_for(watcher.registry)
+    trackers_for(watcher.registry)
     before = watcher.value("process_gc_seconds_total", generation="2")
     gc.collect()
     assert watcher.value("process_gc_seconds_total", generation="2") > before

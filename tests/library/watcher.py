@@ -3,8 +3,11 @@
 from prometheus_client import CollectorRegistry, generate_latest
 
 import poolwatch
-from poolwatch.api.registries import books_for
-from tests.servers.http import Scrape
+from poolwatch.api.registries import trackers_for
+from poolwatch.prefork.store import Store
+from poolwatch.runtime.process import PROCESS
+from poolwatch.tracking.registry import process_registry
+from tests.servers.http import Scrape, scrape
 from tests.servers.processes import wait_until
 
 
@@ -38,4 +41,24 @@ class Watcher:
         return {one.labels["outcome"]: one.value for one in self.scrape().series(name, **labels) if one.value}
 
     def snapshot(self):
-        return books_for(self.registry).snapshot()
+        return trackers_for(self.registry).snapshot()
+
+
+class RunWatcher(Watcher):
+    """For a test process under `poolwatch run`, which must find each pool by itself."""
+
+    def __init__(self, endpoint):
+        super().__init__()
+        self._endpoint = endpoint
+        process_registry().__init__()  # Forgets the earlier tests' pools.
+
+    def watch(self, pool, name="main"):
+        return pool
+
+    def scrape(self):
+        PROCESS.publisher.publish()
+        return scrape(f"{self._endpoint}/metrics")
+
+    def snapshot(self):
+        PROCESS.publisher.publish()
+        return Store(PROCESS.file.directory).snapshot()

@@ -7,10 +7,10 @@ from prometheus_client import generate_latest
 from sqlalchemy import create_engine
 
 import poolwatch
-from poolwatch.instrument.tallies import Timings
 from poolwatch.model.application import ExecutorSnapshot
 from poolwatch.model.histogram import EDGES
 from poolwatch.model.merging import merge, retire
+from poolwatch.tracking.counters import Timings
 from tests.library.watcher import Watcher
 from tests.servers.prometheus import promtool
 

@@ -170,6 +170,8 @@ BOUNDARIES = [
           "A process of shop (a:1) last reported 1m 1s ago."),
     Boundary("PoolwatchUnshared", "warning", 600, {}, {_UNSHARED: 1}, [{_UNSHARED: 0}],
              "Each scrape of shop (a:1) shows only one of its worker processes."),
+    gauge("PoolwatchPartlySeen", "info", 300, {"pool": "web"}, "_executor_partly_seen", 0, 1,
+          "poolwatch cannot follow some tasks of executor web."),
     gauge("PoolwatchBlind", "info", 300, TARGET | {"source": "locks"}, "_db_source_available", 1, 0,
           "poolwatch cannot see locks on database db.",
           healthy={'_db_source_available{target="db", source="locks"}': 1}),

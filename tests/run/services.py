@@ -140,9 +140,9 @@ def script(folder, source, *flags, python=sys.executable, prefix=(), **variables
         yield Program(process, folder, port)
 
 
-def finished(command, folder, *, variables=None, **options):
+def finished(command, folder, *, variables=None, timeout=90, **options):
     env = environment(folder, **(variables or {}))
-    return subprocess.run(list(map(str, command)), env=env, capture_output=True, text=True, timeout=90, **options)
+    return subprocess.run(list(map(str, command)), env=env, capture_output=True, text=True, timeout=timeout, **options)
 
 
 def _totals(seen):

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from poolwatch.launch.naming import chosen, database_in
+from poolwatch.tracking.default_names import chosen, database_in
 from tests.run.services import script
 from tests.servers.http import get, scrape
 from tests.servers.processes import free_port, wait_until

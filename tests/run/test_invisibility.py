@@ -93,9 +93,9 @@ def test_an_existing_sitecustomize_still_runs(tmp_path):
 
 def test_a_fault_in_poolwatch_is_told_once_and_the_program_goes_on(tmp_path):
     source = f"""
-        from poolwatch.instrument import adapters
-        def fail(pool): raise ValueError("mysql://user:hunter2@host")
-        adapters.attach = fail
+        from poolwatch.integrations.concurrent import thread_pool
+        def fail(): raise ValueError("mysql://user:hunter2@host")
+        thread_pool.install = fail
         for _ in range(3):
             {POOL}
         print("done")
@@ -136,7 +136,7 @@ def test_death_by_signal_is_reported_as_such_and_leaves_no_directory_or_listener
     with script(tmp_path, f"import time; {POOL}; time.sleep(600)") as program:
         program.scrape_until(lambda seen: seen.samples)
         (state,) = state_directories(tmp_path)
-        assert {path.stat().st_mode & 0o777 for path in (state, *state.glob("*.member"))} == {0o700, 0o600}
+        assert {path.stat().st_mode & 0o777 for path in (state, *state.glob("*.worker"))} == {0o700, 0o600}
 
         program.process.send_signal(number)
 
@@ -152,6 +152,13 @@ def test_the_next_run_removes_what_a_killed_endpoint_left(tmp_path):
 
     with script(tmp_path, "import time; time.sleep(600)"):
         wait_until(lambda: not left.exists())
+
+
+def test_the_endpoints_line_in_ps_has_no_password(tmp_path):
+    with dead_port() as port:
+        flags = ("--log.level=debug", f"--db=mysql://monitor:hunter2@127.0.0.1:{port}")
+        with script(tmp_path, "import time; time.sleep(600)", *flags) as program:
+            assert " ".join(psutil.Process(endpoint_pid(program)).cmdline()).strip() == "poolwatch run"
 
 
 def test_the_endpoint_outlasts_a_stop_signal_and_reloads_its_targets_on_sighup(tmp_path):

@@ -2,10 +2,13 @@
 
 import asyncio
 import io
+import threading
+from collections import deque
 from wsgiref.util import FileWrapper
 
 import httpx
 import pytest
+import waitress
 from aiohttp import web
 from aiohttp.test_utils import TestClient as AiohttpClient
 from aiohttp.test_utils import TestServer as AiohttpServer
@@ -16,8 +19,9 @@ from starlette.applications import Starlette
 from starlette.responses import PlainTextResponse
 from starlette.routing import Mount, Route
 
-from poolwatch.api.registries import application_for
+from poolwatch.api.registries import trackers_for
 from poolwatch.middleware import ASGIMiddleware, WSGIMiddleware, aiohttp_middleware
+from tests.servers.processes import wait_until
 
 
 @pytest.fixture
@@ -26,12 +30,12 @@ def registry():
 
 
 def ended(registry):
-    operations = application_for(registry).operations
+    operations = trackers_for(registry).snapshot().operations
     return {(one.name, outcome): count for one in operations for outcome, count in one.finished.items() if count}
 
 
 def under_way(registry):
-    return {one.name: one.in_progress for one in application_for(registry).operations if one.in_progress}
+    return {one.name: one.in_progress for one in trackers_for(registry).snapshot().operations if one.in_progress}
 
 
 def call_wsgi(registry, body, *, status="200 OK", headers=(), route=lambda environ: "/x"):
@@ -61,6 +65,30 @@ def test_a_body_closed_early_is_cancelled_unless_all_that_was_promised_was_sent(
 
     assert body.gi_frame is None
     assert (ended(registry), under_way(registry)) == ({("GET /x", outcome): 1}, {})
+
+
+def test_waitress_can_measure_a_body_that_is_no_list(registry):
+    def app(environ, start_response):
+        start_response("200 OK", [])
+        return deque([b"whole"])
+
+    server = waitress.create_server(WSGIMiddleware(app, registry=registry), host="127.0.0.1", port=0)
+    threading.Thread(target=server.run, daemon=True).start()
+    response = httpx.get(f"http://127.0.0.1:{server.effective_port}/", trust_env=False)
+    server.trigger.pull_trigger(server.close)
+
+    assert (response.status_code, response.text, response.headers["Content-Length"]) == (200, "whole", "5")
+    wait_until(lambda: ended(registry) == {("unmatched", "ok"): 1})
+
+
+def test_a_request_that_a_view_makes_of_its_own_application_is_recorded_apart(registry):
+    app = Flask(__name__)
+    app.wsgi_app = WSGIMiddleware(app.wsgi_app, registry=registry)
+    app.get("/inner", endpoint="inner")(lambda: "text")
+    app.get("/outer", endpoint="outer")(lambda: app.test_client().get("/inner").text)
+
+    assert app.test_client().get("/outer").text == "text"
+    assert ended(registry) == {("GET /inner", "ok"): 1, ("GET /outer", "ok"): 1}
 
 
 def test_a_body_that_is_dropped_unread_does_not_stay_in_progress(registry):

@@ -5,17 +5,26 @@ import random
 import sys
 import threading
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
 from poolwatch.model.application import ApplicationSnapshot, ExecutorSnapshot, OperationSnapshot, ProcessSnapshot
 from poolwatch.model.labels import MAX_NAMES, OTHER
 from poolwatch.prefork import directory
-from poolwatch.prefork.member_file import MemberFile
 from poolwatch.prefork.record import Record, encode
 from poolwatch.prefork.store import Store
+from poolwatch.prefork.worker_file import WorkerFile
 from tests.run.services import assert_none_fell, finished, in_namespaces, script, under_run
 from tests.servers.processes import wait_until
+
+
+class Ending(WorkerFile):
+    """Stands for another process, which ends when its file is closed."""
+
+    def after_fork(self):
+        with mock.patch("poolwatch.prefork.worker_file.birth", return_value=""):
+            super().after_fork()
 
 
 def jobs(submitted, **fields):
@@ -24,7 +33,7 @@ def jobs(submitted, **fields):
 
 
 def worker(folder, record):
-    file = MemberFile(str(folder))
+    file = Ending(str(folder))
     file.write(record)
     return file
 
@@ -42,7 +51,7 @@ def test_a_thousand_recycled_workers_leave_exact_totals_and_no_more_on_disk(tmp_
         if number == 0:
             at_first = disk_use(tmp_path)
 
-    (pool,) = store.application().executors
+    (pool,) = store.snapshot().executors
     assert (pool.submitted, pool.members, pool.busy) == (3000, 0, 0)
     assert [path.name for path in tmp_path.iterdir()] == ["archive"]
     assert disk_use(tmp_path) == at_first
@@ -54,7 +63,7 @@ def test_readers_that_race_with_writers_and_with_each_other_never_see_a_total_fa
     def read():
         store, last = Store(str(tmp_path)), (0, 0.0)
         while not done.is_set():
-            for pool in store.application().executors:
+            for pool in store.snapshot().executors:
                 if not last[0] <= pool.submitted <= written or pool.busy_seconds < last[1]:
                     faults.append((last, pool.submitted, pool.busy_seconds, written))
                 last = pool.submitted, pool.busy_seconds
@@ -65,7 +74,7 @@ def test_readers_that_race_with_writers_and_with_each_other_never_see_a_total_fa
     chance, live = random.Random(1), {}
     for _ in range(1500):
         if len(live) < 4:
-            live[MemberFile(str(tmp_path))] = 0
+            live[Ending(str(tmp_path))] = 0
         file = chance.choice(list(live))
         written += 1
         live[file] += 1
@@ -81,7 +90,7 @@ def test_readers_that_race_with_writers_and_with_each_other_never_see_a_total_fa
         file.close()
 
     assert faults == []
-    assert Store(str(tmp_path)).application().executors[0].submitted == 1500
+    assert Store(str(tmp_path)).snapshot().executors[0].submitted == 1500
 
 
 def test_a_worker_killed_at_any_point_of_a_write_leaves_its_previous_record(tmp_path, monkeypatch):
@@ -96,7 +105,7 @@ def test_a_worker_killed_at_any_point_of_a_write_leaves_its_previous_record(tmp_
             patch.setattr(os, "pwrite", killed_halfway)
             with pytest.raises(InterruptedError):
                 file.write(jobs(99, workers_waiting_for={"y" * 100 * (submitted % 3): 1}))
-        assert Store(str(tmp_path)).application().executors[0].submitted == submitted - 1
+        assert Store(str(tmp_path)).snapshot().executors[0].submitted == submitted - 1
         file.write(jobs(submitted))
     file.close()
 
@@ -104,11 +113,11 @@ def test_a_worker_killed_at_any_point_of_a_write_leaves_its_previous_record(tmp_
 @pytest.mark.parametrize("damage", [b"\x80\x04garbage", b'{"application":{"executors":[{"name":7}]}}'])
 def test_a_record_that_cannot_be_read_keeps_the_totals_before_it_and_goes_stale(damage, tmp_path):
     store, file = Store(str(tmp_path)), worker(tmp_path, jobs(5))
-    before = store.application()
+    before = store.snapshot()
 
     file.write(damage)
 
-    after = store.application()
+    after = store.snapshot()
     assert after.executors == before.executors
     assert after.processes[0].read_at == 1.0
     file.close()
@@ -118,7 +127,7 @@ def test_a_key_that_is_not_valid_text_does_not_cost_the_whole_record(tmp_path):
     export = OperationSnapshot("export", 1, repeats={"bad \udcff": 4})
     file = worker(tmp_path, encode(Record(ApplicationSnapshot(operations=(export,)))))
 
-    assert Store(str(tmp_path)).application().operations == (replace(export, repeats={"bad ?": 4}),)
+    assert Store(str(tmp_path)).snapshot().operations == (replace(export, repeats={"bad ?": 4}),)
     file.close()
 
 
@@ -128,7 +137,7 @@ def test_names_are_capped_across_workers_and_a_name_once_shown_stays(tmp_path):
         return worker(tmp_path, encode(Record(ApplicationSnapshot(pools))))
 
     def submitted():
-        return {pool.name: pool.submitted for pool in Store(str(tmp_path)).application().executors}
+        return {pool.name: pool.submitted for pool in Store(str(tmp_path)).snapshot().executors}
 
     files = [with_names("z")]
     first = submitted()
@@ -144,12 +153,12 @@ def test_names_are_capped_across_workers_and_a_name_once_shown_stays(tmp_path):
 
 def test_a_directory_that_others_can_enter_is_not_used(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    os.chmod(directory.create_or_find(1, "a"), 0o755)
-    (tmp_path / "poolwatch-state-1-b").symlink_to(directory.create_or_find(1, "c"))
+    os.chmod(directory.create_or_find(1), 0o755)
+    (tmp_path / "link").symlink_to(directory.create())
 
-    for birth in "ab":
+    for use in (lambda: directory.create_or_find(1), lambda: Store(str(tmp_path / "link")).snapshot()):
         with pytest.raises(PermissionError, match="private"):
-            directory.create_or_find(1, birth)
+            use()
 
 
 def on_small_disk(folder, options):

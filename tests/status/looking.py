@@ -2,6 +2,7 @@
 
 import json
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 from prometheus_client import CollectorRegistry
 
@@ -9,8 +10,8 @@ import poolwatch
 from poolwatch.config.targets import parse_db
 from poolwatch.databases.targets import Targets
 from poolwatch.demo.scenes import staged
+from poolwatch.monitor.sources import Sources
 from poolwatch.web.server import Server
-from poolwatch.web.sources import Sources
 from tests.servers.http import get
 from tests.servers.processes import wait_until
 
@@ -58,4 +59,6 @@ class FixedTargets(Targets):
 
 def showing(application, *databases, stacks=list):
     """An endpoint for whatever the function `application` returns, and these snapshots of databases."""
-    return Server(Sources(FixedTargets(*databases), list, application, stacks), "127.0.0.1:0")
+    return Server(
+        Sources(FixedTargets(*databases), SimpleNamespace(snapshot=application, stacks=stacks)), "127.0.0.1:0"
+    )

@@ -4,8 +4,9 @@ import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
+import msgspec
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client import CollectorRegistry
@@ -13,10 +14,10 @@ from prometheus_client import CollectorRegistry
 import poolwatch
 from poolwatch.databases.poller import Poller
 from poolwatch.diagnosis.diagnose import diagnose
-from poolwatch.diagnosis.observation import Reading
+from poolwatch.diagnosis.observation import Observation, Reading
 from poolwatch.model.application import ApplicationSnapshot, OperationSnapshot
 from poolwatch.model.database import DatabaseSnapshot, Down
-from poolwatch.web.status import observer, shared
+from poolwatch.monitor import monitor
 from poolwatch.web.status.report import report
 from tests.diagnosis.snapshots import application, blocked_workers, full_pool, observed, pile_up
 from tests.servers.processes import wait_until
@@ -25,14 +26,26 @@ from tests.status.looking import FixedTargets, kinds, showing, status, status_wh
 CALM = application(OperationSnapshot("checkout", 1))
 
 
-def test_an_unopened_page_reads_nothing(impatient):
+def test_a_calm_application_that_nobody_looks_at_is_sampled_but_not_its_stacks_or_databases(impatient, monkeypatch):
+    monkeypatch.setattr(monitor, "CALM_SECONDS", 0.05)
     reads = []
-    with showing(lambda: reads.append("application") or CALM, stacks=lambda: reads.append("stacks") or []) as server:
-        assert reads == []
-        status(server)
-        after_one_look = len(reads)
-        time.sleep(5 * observer.REFRESH_SECONDS)
-        assert reads == ["application"] * after_one_look
+
+    async def snapshots(_, *__, detail=False, **___):
+        return reads.append("detail") or [] if detail else []
+
+    monkeypatch.setattr(FixedTargets, "snapshots", snapshots)
+    with showing(lambda: reads.append("application") or CALM, stacks=lambda: reads.append("stacks") or []):
+        wait_until(lambda: len(reads) > 5)
+    assert set(reads) == {"application"}
+
+
+def test_an_observation_is_the_same_after_a_trip_through_json_and_tells_the_time():
+    seen = observed(blocked_workers("web", "main"), full_pool(range(1, 9)), pile_up(range(1, 9)))
+
+    again = msgspec.json.decode(msgspec.json.encode(seen), type=Observation)
+
+    assert report(again, diagnose(again)) == report(seen, diagnose(seen))
+    assert Reading(time.monotonic()).clock_offset + time.monotonic() == pytest.approx(time.time(), abs=1)
 
 
 def test_twenty_viewers_read_a_database_no_oftener_than_one_scraper(mysql, monkeypatch):
@@ -50,7 +63,7 @@ def test_twenty_viewers_read_a_database_no_oftener_than_one_scraper(mysql, monke
 def test_the_first_answer_already_has_rates():
     with showing(lambda: CALM) as server:
         answer = status(server)
-    assert answer["window_seconds"] >= observer.FIRST_WINDOW_SECONDS
+    assert answer["window_seconds"] >= monitor.FIRST_WINDOW_SECONDS
     assert answer["operations"][0]["per_second"] == 0
     assert answer["operations"][0]["p99_seconds"] is None
 
@@ -58,7 +71,7 @@ def test_the_first_answer_already_has_rates():
 def test_the_readings_kept_cover_a_minute_in_bounded_memory():
     kept = []
     for step in range(1000):
-        kept = observer.worth_keeping([*kept, Reading(step * 1.5)])
+        kept = monitor.worth_keeping([*kept, Reading(step * 1.5)])
     assert len(kept) < 20
     assert 60 <= kept[-1].at - kept[0].at < 75
 
@@ -72,7 +85,7 @@ def test_a_down_database_has_no_figures_rather_than_zeros():
 
 
 def test_an_application_that_hangs_costs_one_thread_and_leaves_the_databases_in_view(impatient, monkeypatch):
-    monkeypatch.setattr(observer, "APPLICATION_TIMEOUT_SECONDS", 0.1)
+    monkeypatch.setattr(monitor, "APPLICATION_TIMEOUT_SECONDS", 0.1)
     release, calls = threading.Event(), []
     with showing(lambda: (calls.append(1), release.wait(), CALM)[-1], pile_up(range(1, 9))) as server:
         assert kinds(status(server)) == ["lock-pile-up", "application-unread"]
@@ -82,15 +95,15 @@ def test_an_application_that_hangs_costs_one_thread_and_leaves_the_databases_in_
 
 
 def test_a_database_that_stops_answering_does_not_hold_up_the_pools(monkeypatch):
-    monkeypatch.setattr(observer, "DATABASE_SECONDS", 300)
+    monkeypatch.setattr(monitor, "DATABASE_SECONDS", 300)
     with showing(lambda: CALM, pile_up(range(1, 9))) as server:
         status(server)
         asked = []
         monkeypatch.setattr(FixedTargets, "snapshots", lambda *_, **__: asked.append(1) or asyncio.Event().wait())
-        monkeypatch.setattr(shared, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 300))
-        answer = status(server)
+        monkeypatch.setattr(monitor, "DATABASE_SECONDS", 4)
+        answer = status_when(server, lambda _: asked)
     assert (asked, kinds(answer)) == ([1], ["lock-pile-up"])
-    assert answer["databases_age_seconds"] > observer.FIRST_WINDOW_SECONDS
+    assert answer["databases_age_seconds"] > monitor.FIRST_WINDOW_SECONDS
 
 
 def test_an_application_that_raises_is_blind_and_its_message_stays_out():

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from poolwatch.api.registries import books_for
+from poolwatch.api.registries import trackers_for
 from tests.servers.processes import wait_until
 from tests.status.looking import kinds, scene, status, status_when
 
@@ -59,7 +59,7 @@ def scenes():
 
 
 def snapshot(running):
-    return books_for(running[0].registry).snapshot()
+    return trackers_for(running[0].registry).snapshot()
 
 
 def test_a_burst_is_no_finding_while_it_is_queued(scenes):

@@ -4,7 +4,6 @@ import json
 import signal
 import subprocess
 
-import psutil
 import pytest
 
 from tests.servers.exporter import POOLWATCH, exporter, fleet_file
@@ -41,16 +40,10 @@ def test_it_serves_a_valid_exposition_and_stops_cleanly_beside_a_hung_target(mys
     assert mysql.execute("SHOW GLOBAL STATUS LIKE 'Aborted_clients'") == aborted
 
 
-def test_rsa_is_loaded_only_for_a_first_login_without_tls(mysql):
-    def has_rsa(served):
-        assert served.scrape().value("db_up") == 1
-        return any("cryptography" in mapping.path for mapping in psutil.Process(served.process.pid).memory_maps())
-
-    with exporter("--db", mysql.monitor_url) as served:
-        assert not has_rsa(served)
+def test_a_first_login_works_without_tls(mysql):
     mysql.execute("FLUSH PRIVILEGES")  # Empties the server's cache of logins.
     with exporter("--db", mysql.monitor_url + "?ssl-mode=DISABLED") as served:
-        assert has_rsa(served)
+        assert served.scrape().value("db_up") == 1
 
 
 def test_bad_input_is_one_line_and_a_failing_status():

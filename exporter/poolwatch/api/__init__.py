@@ -1,1 +1,1 @@
-"""What applications call. It joins instrument/ to a prometheus-client registry."""
+"""What applications call. It joins tracking/ to a prometheus-client registry."""

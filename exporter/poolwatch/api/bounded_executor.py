@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, get_args
 
 from poolwatch.api.watching import watch
 from poolwatch.errors import ConfigError, QueueFullError
-from poolwatch.instrument.adapters import thread_pool
-from poolwatch.instrument.deadlocks import Stuck, waiting
-from poolwatch.instrument.executor_ledger import ExecutorLedger
-from poolwatch.instrument.tasks import is_shutdown_refusal
+from poolwatch.integrations.concurrent import thread_pool
+from poolwatch.integrations.concurrent.tasks import is_shutdown_refusal
+from poolwatch.tracking.deadlocks import Stuck, waiting
+from poolwatch.tracking.executors import ExecutorTracker
 
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry
@@ -25,11 +25,11 @@ WhenFull = Literal["raise", "block", "caller"]
 
 @dataclass(frozen=True, slots=True)
 class _WaitForRoom:
-    ledger: ExecutorLedger
+    tracker: ExecutorTracker
     max_queue: int
 
     def is_endless(self, stuck: Stuck) -> bool:
-        return self.ledger in stuck.pools and len(self.ledger.queue.since) >= self.max_queue
+        return self.tracker in stuck.pools and len(self.tracker.queue.since) >= self.max_queue
 
 
 class BoundedExecutor(ThreadPoolExecutor):
@@ -62,9 +62,9 @@ class BoundedExecutor(ThreadPoolExecutor):
         self._returned_permits: SimpleQueue[None] = SimpleQueue()
         self._issued_permits = count()
         self._return_permit = partial(self._returned_permits.put, None)
-        self._ledger = thread_pool.hook(self)
-        self._ledger.capacity = max_queue
-        self._ledger.on_finish = self._return_permit
+        (self._tracker,) = thread_pool.track(self)
+        self._tracker.capacity = max_queue
+        self._tracker.on_finish = self._return_permit
         watch(self, name, registry=registry)
 
     def _take_permit(self) -> bool:
@@ -80,13 +80,13 @@ class BoundedExecutor(ThreadPoolExecutor):
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         if not self._take_permit() and not self._shutdown:
             if self._when_full == "block":
-                with waiting(_WaitForRoom(self._ledger, self._max_queue)):
+                with waiting(_WaitForRoom(self._tracker, self._max_queue)):
                     self._returned_permits.get()
             else:
-                self._ledger.rejected["full"].add()
+                self._tracker.rejected["full"].add()
                 if self._when_full == "caller":
                     return _run_here(partial(fn, *args, **kwargs))
-                raise QueueFullError(f"executor {self._ledger.name!r} is full: {self._max_queue} tasks are queued")
+                raise QueueFullError(f"executor {self._tracker.name!r} is full: {self._max_queue} tasks are queued")
         try:
             return super().submit(fn, *args, **kwargs)
         except RuntimeError as error:

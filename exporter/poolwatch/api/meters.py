@@ -2,14 +2,13 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from operator import call
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
-from poolwatch.api.registries import books_for
-from poolwatch.instrument.connection_ledger import ConnectionLedger, Library, Stock
-from poolwatch.instrument.executor_ledger import ExecutorLedger, Staffing
-from poolwatch.instrument.names import check_name
-from poolwatch.instrument.tasks import CallableTask
+from poolwatch.api.registries import trackers_for
+from poolwatch.tracking.connections import ConnectionTracker, Library, PoolState
+from poolwatch.tracking.executors import ExecutorState, ExecutorTracker
+from poolwatch.tracking.names import check_name
+from poolwatch.tracking.tasks import CallableTask
 
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry
@@ -29,17 +28,17 @@ class ExecutorMeter:
     ) -> None:
         check_name(name)
         self.max_workers = max_workers
-        self._ledger = ExecutorLedger(self, lambda meter: Staffing(meter.max_workers))
-        self._ledger.capacity = max_queue
-        books_for(registry).add(self._ledger, name)
+        self._tracker = ExecutorTracker(self, lambda meter: ExecutorState(meter.max_workers))
+        self._tracker.capacity = max_queue
+        trackers_for(registry).add(self._tracker, name)
 
     def task(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> CallableTask[T]:
         """Count a task as queued. A worker calls the result to run it; call its `cancel()` if none ever will."""
-        return CallableTask(self._ledger, partial(function, *args, **kwargs))
+        return CallableTask(self._tracker, partial(function, *args, **kwargs))
 
     def rejected(self) -> None:
         """Count a task that was refused because the queue was full."""
-        self._ledger.rejected["full"].add()
+        self._tracker.rejected["full"].add()
 
 
 class ConnectionPoolMeter:
@@ -56,26 +55,26 @@ class ConnectionPoolMeter:
         check_name(name)
         self.max_size = max_size
         self._idle = idle
-        library = Library(ConnectionPoolMeter._stock, key_of=id, timeout_errors=timeout_errors)
-        self._ledger = ConnectionLedger(self, library)
-        books_for(registry).add(self._ledger, name)
+        library = Library(ConnectionPoolMeter._state, key_of=id, timeout_errors=timeout_errors)
+        self._tracker = ConnectionTracker(self, library)
+        trackers_for(registry).add(self._tracker, name)
 
-    def _stock(self) -> Stock:
-        return Stock(self.max_size, self._idle() if self._idle else None)
+    def _state(self) -> PoolState:
+        return PoolState(self.max_size, self._idle() if self._idle else None)
 
     def acquire(self, get: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Call `get` as a waiter, and count what it returns as checked out."""
-        return self._ledger.acquire(call, partial(get, *args, **kwargs))
+        return self._tracker.acquire(get, *args, **kwargs)
 
     async def acquire_async(self, get: Awaitable[T]) -> T:
-        return await self._ledger.acquire_async(get)
+        return await self._tracker.acquire_async(lambda: get)
 
     def release(self, connection: object) -> None:
         """Call it just before the connection goes back to the pool."""
-        self._ledger.check_in(id(connection))
+        self._tracker.check_in(id(connection))
 
     def opened(self) -> None:
-        self._ledger.openings.opened.add()
+        self._tracker.openings.opened.add()
 
     def closed(self) -> None:
-        self._ledger.openings.closed.add()
+        self._tracker.openings.closed.add()

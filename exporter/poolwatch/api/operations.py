@@ -7,10 +7,10 @@ from time import monotonic
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
-from poolwatch.api.registries import books_for
+from poolwatch.api.registries import trackers_for
 from poolwatch.errors import ConfigError
-from poolwatch.instrument.operation_ledger import OperationLedger
-from poolwatch.instrument.tallies import ERROR, OK, outcome_of
+from poolwatch.tracking.counters import ERROR, OK, outcome_of
+from poolwatch.tracking.operations import OperationTracker
 
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry
@@ -21,10 +21,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class Operation:
     """One run, as a context manager; or every call of a function, as a decorator."""
 
-    __slots__ = ("_key", "_ledger", "_outcome")
+    __slots__ = ("_key", "_outcome", "_tracker")
 
-    def __init__(self, ledger: OperationLedger, key: object) -> None:
-        self._ledger = ledger
+    def __init__(self, tracker: OperationTracker, key: object) -> None:
+        self._tracker = tracker
         self._key = key
         self._outcome = OK
 
@@ -35,13 +35,13 @@ class Operation:
     def __enter__(self) -> Self:
         now = monotonic()
         if self._key is not None:
-            self._ledger.repeats.add(self._key, now)
-        if self._ledger.runs.since.setdefault(self, now) is not now:
+            self._tracker.repeats.add(self._key, now)
+        if self._tracker.runs.since.setdefault(self, now) is not now:
             raise RuntimeError("this operation is already under way: call poolwatch.operation() for each run")
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
-        self._ledger.runs.end(self, monotonic(), self._outcome if error is None else outcome_of(error))
+        self._tracker.runs.end(self, monotonic(), self._outcome if error is None else outcome_of(error))
         self._outcome = OK
 
     async def __aenter__(self) -> Self:
@@ -53,17 +53,17 @@ class Operation:
     def __call__(self, function: Function) -> Function:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise ConfigError("calling a generator runs none of it: use `with poolwatch.operation(...)` in its body")
-        ledger, key = self._ledger, self._key
+        tracker, key = self._tracker, self._key
         key_of = key if callable(key) else None
 
         @wraps(function)
         def timed(*args: Any, **kwargs: Any) -> Any:
-            with Operation(ledger, key_of(*args, **kwargs) if key_of else key):
+            with Operation(tracker, key_of(*args, **kwargs) if key_of else key):
                 return function(*args, **kwargs)
 
         @wraps(function)
         async def timed_async(*args: Any, **kwargs: Any) -> Any:
-            with Operation(ledger, key_of(*args, **kwargs) if key_of else key):
+            with Operation(tracker, key_of(*args, **kwargs) if key_of else key):
                 return await function(*args, **kwargs)
 
         return cast(Function, timed_async if inspect.iscoroutinefunction(function) else timed)
@@ -75,4 +75,4 @@ def operation(name: str, key: object = None, *, registry: "CollectorRegistry | N
     `key` names work that should run once, such as a job's id, so that a retry loop shows. It is never a label.
     In a decorator it may be a function, which gets each call's arguments.
     """
-    return Operation(books_for(registry).operation(name), key)
+    return Operation(trackers_for(registry).operation(name), key)

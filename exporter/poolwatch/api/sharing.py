@@ -5,12 +5,15 @@ import os
 import time
 from typing import TYPE_CHECKING
 
-import psutil
-
-from poolwatch.api.registries import books_for, show_all_processes
-from poolwatch.prefork import directory, family
-from poolwatch.prefork.faults import tell_once
-from poolwatch.prefork.member_file import DIRECTORY_VARIABLE, Membership
+from poolwatch.api.registries import trackers_for
+from poolwatch.prefork import directory, process_group
+from poolwatch.prefork.publisher import start_publishing
+from poolwatch.prefork.store import Store
+from poolwatch.prefork.worker_file import WorkerFile
+from poolwatch.runtime.environment import DIRECTORY_VARIABLE
+from poolwatch.runtime.faults import tell_once
+from poolwatch.runtime.process import PROCESS
+from poolwatch.tracking.registry import process_registry
 
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry
@@ -22,30 +25,33 @@ def merge_workers(registry: "CollectorRegistry | None" = None) -> None:
     Call it as the application loads, whether that is in the master or in each worker. Calling it again is harmless.
     """
     try:
-        show_all_processes(Membership.current or _join())
+        PROCESS.file = PROCESS.file or _join()
+        PROCESS.store = PROCESS.store or Store(PROCESS.file.directory)
+        process_registry()
+        start_publishing()
     except OSError as error:
         tell_once("cannot merge the workers' figures", error)
-    books_for(registry)
+    trackers_for(registry)
 
 
-def _join() -> Membership:
+def _join() -> WorkerFile:
     if os.path.isdir(inherited := os.environ.get(DIRECTORY_VARIABLE, "")):
-        return Membership(inherited)
-    owner = family.master() or psutil.Process()
-    membership = Membership(directory.create_or_find(owner.pid, family.birth(owner)))
-    os.environ[DIRECTORY_VARIABLE] = membership.directory  # For children that load the application afresh.
-    directory.remove_abandoned(beside=membership.directory)
-    atexit.register(_remove_as_owner, membership, owner.pid)
-    return membership
+        return WorkerFile(inherited)
+    owner = master.pid if (master := process_group.master()) else os.getpid()
+    file = WorkerFile(directory.create_or_find(owner))
+    os.environ[DIRECTORY_VARIABLE] = file.directory  # For children that load the application afresh.
+    directory.remove_abandoned(beside=file.directory)
+    atexit.register(_remove_as_owner, file, owner)
+    return file
 
 
-def _remove_as_owner(membership: Membership, owner: int) -> None:
+def _remove_as_owner(file: WorkerFile, owner: int) -> None:
     if os.getpid() != owner:
         return
     # Workers that have just been killed let go in a moment. A successor, after gunicorn's USR2, does not.
     for _ in range(20):
-        membership.leave()
-        if not directory.is_in_use(membership.directory):
-            directory.remove(membership.directory)
+        file.close()
+        if not directory.is_in_use(file.directory):
+            directory.remove(file.directory)
             return
         time.sleep(0.05)

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING, TypeVar
 
-from poolwatch.api.registries import books_for
-from poolwatch.instrument.adapters import attach
-from poolwatch.instrument.names import check_name
+from poolwatch.api.registries import trackers_for
+from poolwatch.tracking.discovery import track
+from poolwatch.tracking.names import check_name
 
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry
@@ -18,6 +18,6 @@ def watch(pool: Pool, name: str, *, registry: "CollectorRegistry | None" = None)
     Pools that share a name are reported as one. A pool that is watched twice keeps its first name.
     """
     check_name(name)
-    for ledger in attach(pool):
-        books_for(registry).add(ledger, name)
+    for tracker in track(pool):
+        trackers_for(registry).add(tracker, name)
     return pool

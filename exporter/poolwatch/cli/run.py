@@ -77,23 +77,21 @@ def _serve(options: argparse.Namespace, configured: "list[Target]", listener: so
 
     from poolwatch.cli.serve import reload_targets
     from poolwatch.databases.targets import Targets
-    from poolwatch.metrics.catalogue import application_families
+    from poolwatch.monitor.sources import Sources
     from poolwatch.prefork import directory
     from poolwatch.prefork.store import Store
     from poolwatch.web.server import Server
-    from poolwatch.web.sources import Sources
 
     store, targets = Store(state), Targets(configured)
-    sources = Sources(targets, lambda: application_families(store.application()), store.application, store.stacks)
     signal.signal(signal.SIGHUP, lambda *_: reload_targets(targets, options))
-    with listener, Server(sources, listener, options.web_config_file) as server:
+    with listener, Server(Sources(targets, store), listener, options.web_config_file) as server:
         # Standard error is the program's, so nothing is said that its user already knows.
         level = logging.DEBUG if port_is_known else logging.INFO
         log.log(level, "poolwatch is listening on %s, as process %d", server.url, os.getpid())
         directory.remove_abandoned(beside=state)
         expected_by = time.monotonic() + _JOIN_SECONDS
         while True:
-            if expected_by and os.listdir(state):
+            if expected_by and directory.is_in_use(state):
                 expected_by = 0.0
             elif expected_by and time.monotonic() > expected_by:
                 expected_by = 0.0

@@ -9,15 +9,12 @@ from contextlib import suppress
 
 from prometheus_client import CollectorRegistry
 
-from poolwatch.api.registries import books_for
 from poolwatch.cli.options import add_database_arguments, add_web_arguments, targets_from
-from poolwatch.cli.own_process import allow_enough_sockets, defer_rarely_used_imports
+from poolwatch.cli.own_process import allow_enough_sockets
 from poolwatch.databases.targets import Targets
 from poolwatch.errors import PoolwatchError
-from poolwatch.instrument.stacks import read_stacks
-from poolwatch.metrics.catalogue import application_families
+from poolwatch.serving import sources_for
 from poolwatch.web.server import Server
-from poolwatch.web.sources import Sources
 
 log = logging.getLogger(__name__)
 
@@ -33,11 +30,9 @@ def run(options: argparse.Namespace) -> int:
     for number in stops if sys.platform == "win32" else (*stops, signal.SIGHUP):
         signal.signal(number, lambda received, _: signals.put(received))
     allow_enough_sockets()
-    defer_rarely_used_imports()
 
     targets = Targets(targets_from(options))
-    process = books_for(CollectorRegistry()).snapshot  # It watches no pool, so this is its CPU, memory and the like.
-    sources = Sources(targets, lambda: application_families(process()), process, read_stacks)
+    sources = sources_for(targets, CollectorRegistry())  # It watches no pool, so that has its CPU, memory and the like.
     with Server(sources, options.listen_address, options.web_config_file) as server:
         log.info("listening on %s, with %d target(s)", server.url, len(targets.names))
         if not targets.names:

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from poolwatch.databases.poller import Poller
-from poolwatch.databases.shared_call import SharedCall
 from poolwatch.databases.target import Target
 from poolwatch.model.database import DatabaseSnapshot, Down
+from poolwatch.runtime.single_flight import SingleFlight
 
 DEFAULT_TIMEOUT_SECONDS = 4.5
 _MAX_AGE_SECONDS = 1.0
@@ -24,7 +24,7 @@ class _Watched:
         self.overdue_read: int | None = None  # The number of a read that someone gave up waiting for.
         self._timed_out = False
         self._poller = Poller(target)
-        self.call = SharedCall(f"poolwatch-db-{target.name}", self._collect, self._poller.close)
+        self.call = SingleFlight(f"poolwatch-db-{target.name}", self._collect, self._poller.close)
 
     @property
     def hangs(self) -> bool:

@@ -27,6 +27,15 @@ def application_blind_spots(seen: Observation) -> Iterator[Finding]:
         ]
         story = "No pool, operation or database reports here, so nothing can be said of their health."
         yield _blind("nothing-watched", "poolwatch", "", "Nothing is being watched", story, steps)
+    for pool in (trend.now for trend in seen.executors if trend.now.unseen):
+        yield _blind(
+            "executor-partly-seen",
+            "executor",
+            pool.name,
+            f"Some tasks of executor {code(pool.name)} cannot be seen",
+            "They reach its workers by a way that poolwatch does not know, so its figures are only lower bounds.",
+            [Step("Read the thread dump for its workers. To count its tasks, use `poolwatch.ExecutorMeter`.")],
+        )
     if seen.process and (stale := seen.process.age(seen.process.now.read_at)) > STALE_SECONDS:
         yield _blind(
             "stale-worker",

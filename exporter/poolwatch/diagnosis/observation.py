@@ -1,5 +1,6 @@
 """Everything that the diagnosis is given."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -25,6 +26,8 @@ class Reading:
     at: float  # time.monotonic()
     application: ApplicationSnapshot = field(default_factory=ApplicationSnapshot)
     failure: str = ""  # Why the application could not be read.
+    # What to add to `at`, or to any instant in a snapshot, for the Unix time.
+    clock_offset: float = field(default_factory=lambda: time.time() - time.monotonic())
 
 
 @dataclass(frozen=True, slots=True)

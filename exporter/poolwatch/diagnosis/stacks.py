@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from poolwatch.model.threads import ThreadStack
 
 _MACHINERY = re.compile(
-    r"^<|[/\\](lib(64)?/python3[.\dt]*|Lib)[/\\](?!\w+-packages)|poolwatch[/\\](instrument|api)[/\\]"
+    r"^<|[/\\](lib(64)?/python3[.\dt]*|Lib)[/\\](?!\w+-packages)|poolwatch[/\\](tracking|integrations|hooks|api)[/\\]"
 )
 
 

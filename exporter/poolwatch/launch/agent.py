@@ -1,49 +1,35 @@
-"""What `run` does inside each Python process. The rest of poolwatch loads only once there is something to watch."""
+"""What `run` does inside each Python process. The rest of poolwatch loads only once a known library does."""
+
+from __future__ import annotations
 
 import os
-from functools import partial
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
 
-from poolwatch.launch import pools
-from poolwatch.launch.import_hooks import Hook, after_import
-from poolwatch.prefork.member_file import DIRECTORY_VARIABLE, Membership
+from poolwatch.hooks.imports import after_import
+from poolwatch.hooks.index import integration_for
+from poolwatch.prefork.worker_file import WorkerFile
+from poolwatch.runtime.environment import DIRECTORY_VARIABLE
+from poolwatch.runtime.process import PROCESS
 
+TYPE_CHECKING = False  # Importing typing for it would slow every start.
 if TYPE_CHECKING:
-    from poolwatch.instrument.books import Books
-
-# The modules that frameworks.py acts on. It is too heavy to import just to ask.
-_FRAMEWORKS = (
-    "aiohttp.web_app",
-    "django.core.handlers.asgi",
-    "django.core.handlers.base",
-    "django.core.handlers.wsgi",
-    "fastapi.routing",
-    "flask.app",
-    "starlette.applications",
-    "starlette.routing",
-)
+    from poolwatch.hooks.imports import Hooks
 
 
 def install() -> None:
-    directory = os.environ.get(DIRECTORY_VARIABLE)
-    if not directory or Membership.current:
-        return
-    import_module("poolwatch.prefork.real_threads")
-    membership = Membership(directory)
+    if (directory := os.environ.get(DIRECTORY_VARIABLE)) and not PROCESS.file:
+        PROCESS.file, PROCESS.on_first_tracker = WorkerFile(directory), _publish
+        after_import(_hooks_for)
 
-    def books() -> "Books":
-        from poolwatch.api.registries import publish
 
-        return publish(membership)
+def _hooks_for(module: str) -> Hooks:
+    if not (integration := integration_for(module)):
+        return ()
+    from poolwatch.tracking.discovery import import_hooks
 
-    def record_requests(module: Any) -> None:
-        import_module("poolwatch.launch.frameworks").record_requests(module, books())
+    return import_hooks(integration, module)
 
-    hooks: dict[str, Hook] = {
-        **{name: partial(hook, books) for name, hook in pools.HOOKS.items()},
-        **dict.fromkeys(_FRAMEWORKS, record_requests),
-        # For a program that watches no pool, but calls `operation` or a meter itself.
-        "poolwatch.api.registries": lambda registries: registries.publish(membership),
-    }
-    after_import(hooks)
+
+def _publish() -> None:
+    from poolwatch.prefork.publisher import start_publishing
+
+    start_publishing()

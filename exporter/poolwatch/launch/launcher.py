@@ -11,16 +11,16 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from poolwatch.launch.init import fork_program
+from poolwatch.launch.title import set_title
 from poolwatch.prefork import directory
-from poolwatch.prefork.member_file import DIRECTORY_VARIABLE
+from poolwatch.runtime.environment import DIRECTORY_VARIABLE, put_boot_first
 
 log = logging.getLogger(__name__)
-
-_BOOT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot")
 
 
 def launch(command: Sequence[str], keep: int, serve: Callable[[str], object]) -> int:
     """`serve` gets the state directory, and of this process's descriptors only `keep` and standard error."""
+    set_title("poolwatch run")
     try:
         state = directory.create()
     except OSError as error:
@@ -30,8 +30,9 @@ def launch(command: Sequence[str], keep: int, serve: Callable[[str], object]) ->
         directory.remove(state)  # The kernel kills the endpoint as this process ends.
         return status
     _start_detached(state, keep, serve)
-    path = os.pathsep.join(filter(None, (_BOOT, os.environ.get("PYTHONPATH"))))
-    return _become(command, {**os.environ, DIRECTORY_VARIABLE: state, "PYTHONPATH": path})
+    environment = {**os.environ, DIRECTORY_VARIABLE: state}
+    put_boot_first(environment)
+    return _become(command, environment)
 
 
 def _become(command: Sequence[str], environment: dict[str, str]) -> int:

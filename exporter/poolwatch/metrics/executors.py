@@ -97,7 +97,14 @@ EXECUTORS: Subject[ExecutorSnapshot] = Subject(
             lambda pool: pool.workers_waiting_for,
             labels=("connection_pool",),
         ),
+        Metric(
+            "partly_seen",
+            "gauge",
+            "1 when it has tasks that cannot be followed. Its other gauges are then absent in place of 0.",
+            lambda pool: pool.unseen,
+        ),
     ),
+    is_partial=lambda pool: pool.unseen,
 )
 
 EVENT_LOOPS: Subject[EventLoopSnapshot] = Subject(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import accumulate, repeat
 from typing import Any, Generic, Literal, TypeVar
 
@@ -18,9 +18,6 @@ Reading = float | Histogram | Mapping[Any, float] | None
 _UPPER_BOUNDS = [{"le": bound} for bound in (*map(str, EDGES), "+Inf")]
 # Floats that are summed in a new order can differ in the last place, and Prometheus takes any dip for a reset.
 _DIGITS = 6
-# Makes a Sample in half the time of its own constructor.
-_sample = partial(tuple.__new__, Sample)
-_UNUSED_FIELDS = Sample("", {}, 0)[3:]
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +37,7 @@ class Metric(Generic[S]):
 class _Owner(Generic[S]):
     snapshot: S
     labels: dict[str, str]
+    is_partial: bool
 
     @cached_property
     def bucket_labels(self) -> list[dict[str, str]]:
@@ -56,16 +54,23 @@ class Subject(Generic[S]):
     label_value: Callable[[S], str]
     is_live: Callable[[S], bool]  # Only what is live has gauges.
     metrics: Sequence[Metric[S]]
+    is_partial: Callable[[S], bool] = lambda snapshot: False  # Its gauges are lower bounds, so a 0 would say nothing.
+
+    def family(self, metric: Metric[S]) -> Family:
+        return Family((self.prefix + metric.name).removesuffix("_total"), metric.help, metric.type)
 
     def families(self, snapshots: Iterable[S], now: float) -> Iterator[Family]:
         """One at a time, so that each is rendered and freed before the next is built."""
-        everyone = [_Owner(one, {self.label: self.label_value(one)} if self.label else {}) for one in snapshots]
+        everyone = [
+            _Owner(one, {self.label: self.label_value(one)} if self.label else {}, self.is_partial(one))
+            for one in snapshots
+        ]
         live = [owner for owner in everyone if self.is_live(owner.snapshot)]
         for metric in self.metrics:
             name = self.prefix + metric.name
             samples = _samples(name, metric, live if metric.type == "gauge" else everyone, now)
             if samples:
-                family = Family(name.removesuffix("_total"), metric.help, metric.type)
+                family = self.family(metric)
                 family.samples = samples
                 yield family
 
@@ -78,11 +83,11 @@ def _samples(name: str, metric: Metric[S], owners: list[_Owner[S]], now: float) 
         if is_age:
             reading = now - reading if isinstance(reading, (float, int)) and reading < now else 0
         if isinstance(reading, (int, float)):
-            samples.append(_sample((name, labels, reading and round(reading, _DIGITS)) + _UNUSED_FIELDS))  # noqa: RUF005
+            if reading or not (owner.is_partial and metric.type == "gauge"):
+                samples.append(Sample(name, labels, reading and round(reading, _DIGITS)))
         elif isinstance(reading, Histogram):
             counts = list(accumulate(reading.counts))
-            buckets = zip(repeat(f"{name}_bucket"), owner.bucket_labels, counts, *map(repeat, _UNUSED_FIELDS))
-            samples += map(_sample, buckets)
+            samples += map(Sample, repeat(f"{name}_bucket"), owner.bucket_labels, counts)
             samples.append(Sample(f"{name}_count", labels, counts[-1]))
             samples.append(Sample(f"{name}_sum", labels, round(reading.seconds, _DIGITS)))
         elif reading:

@@ -3,10 +3,10 @@
 Every default is neutral under `merge`, so a retired snapshot adds its totals and nothing else.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from itertools import chain
-from typing import Annotated
+from typing import Annotated, Any, get_args
 
 from poolwatch.model.histogram import Histogram
 from poolwatch.model.merging import (
@@ -56,6 +56,7 @@ class ExecutorSnapshot(Named):
     deadlocked: AnyMember = False
     workers_with_queued_children: Count = 0
     workers_waiting_for: CountsByKey = field(default_factory=dict)  # By the connection pool's name.
+    unseen: AnyMember = False  # It has tasks that no hook saw, so each figure is only a lower bound.
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,8 +138,21 @@ class ApplicationSnapshot:
     event_loops: tuple[EventLoopSnapshot, ...] = ()
     processes: tuple[ProcessSnapshot, ...] = ()
 
+    @property
+    def is_watched(self) -> bool:
+        return any(getattr(self, part) for part in PARTS if part != "processes")
+
 
 PARTS = tuple(part.name for part in fields(ApplicationSnapshot))
+_PART_OF = {get_args(part.type)[0]: part.name for part in fields(ApplicationSnapshot)}
+
+
+def application_of(snapshots: Iterable[Named]) -> ApplicationSnapshot:
+    """Sorts snapshots of any kind into their parts, and merges those of one name."""
+    parts: dict[str, list[Any]] = {part: [] for part in PARTS}
+    for snapshot in snapshots:
+        parts[_PART_OF[type(snapshot)]].append(snapshot)
+    return ApplicationSnapshot(**{part: merge_by_name(each) for part, each in parts.items()})
 
 
 def merge_applications(snapshots: Sequence[ApplicationSnapshot]) -> ApplicationSnapshot:

@@ -8,19 +8,26 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from poolwatch.prefork.member_file import SUFFIX, is_held
+from poolwatch.prefork.worker_file import SUFFIX, birth, is_held
 
 _PREFIX = "poolwatch-state-"
 _ABANDONED_SECONDS = 3600
+_removed: set[str] = set()  # For good, unlike one that a cleaner of temporary files took.
 
 
 def create() -> str:
     return os.path.abspath(tempfile.mkdtemp(prefix=f"{_PREFIX}{os.getpid()}-"))
 
 
-def create_or_find(owner: int, birth: str) -> str:
+def create_or_find(owner: int) -> str:
     """The one directory of the process `owner`, for workers that have no other way to agree on one."""
-    path = os.path.join(tempfile.gettempdir(), f"{_PREFIX}{owner}-{birth}")
+    return restore(os.path.join(tempfile.gettempdir(), f"{_PREFIX}{owner}-{birth(owner)}"))
+
+
+def restore(path: str) -> str:
+    """Make it if it is missing. Its name is no secret, so someone else may have got there first."""
+    if path in _removed:
+        raise FileNotFoundError(f"{path} has gone with its server")
     with suppress(FileExistsError):
         os.mkdir(path, 0o700)
     if not _is_private(path):
@@ -34,6 +41,7 @@ def _is_private(path: str) -> bool:
 
 
 def remove(path: str) -> None:
+    _removed.add(path)
     with suppress(OSError):
         # Renamed first, so that no process can join while it is being emptied.
         os.rename(path, doomed := f"{path}.old")
@@ -41,7 +49,7 @@ def remove(path: str) -> None:
     shutil.rmtree(path, ignore_errors=True)
 
 
-def member_names(path: str) -> list[str]:
+def worker_names(path: str) -> list[str]:
     return [name for name in os.listdir(path) if name.endswith(SUFFIX)]
 
 
@@ -67,7 +75,7 @@ def remove_abandoned(beside: str) -> None:
 
 def is_in_use(path: str) -> bool:
     with suppress(FileNotFoundError):
-        for name in member_names(path):
+        for name in worker_names(path):
             with suppress(FileNotFoundError), opened(path, name) as descriptor:
                 if is_held(descriptor):
                     return True

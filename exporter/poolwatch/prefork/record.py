@@ -17,6 +17,7 @@ class Record:
     application: ApplicationSnapshot
     parent: int = 0
     is_helper: bool = False  # Started by multiprocessing.
+    is_leaving: bool = False  # It is about to exit, or to become another program.
     stacks: tuple[ThreadStack, ...] = ()
     stacks_read_at: float = 0.0
 

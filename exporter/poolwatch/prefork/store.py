@@ -13,9 +13,9 @@ import psutil
 from poolwatch.model.application import ApplicationSnapshot, ProcessSnapshot, merge_applications, retire_application
 from poolwatch.model.threads import ThreadStack
 from poolwatch.prefork.combining import Names, admit, fold, without_spare_copies
-from poolwatch.prefork.directory import member_names, opened
-from poolwatch.prefork.member_file import ask_for_stacks, is_held, origin, read_record
+from poolwatch.prefork.directory import opened, restore, worker_names
 from poolwatch.prefork.record import Record
+from poolwatch.prefork.worker_file import ask_for_stacks, birth, is_held, origin, read_record
 
 _ARCHIVE = "archive"
 _STACKS_SECONDS = 1.5
@@ -32,8 +32,9 @@ class _Archive:
 
 
 @dataclass(frozen=True, slots=True)
-class _Member:
+class _Worker:
     pid: int
+    is_held: bool
     is_alive: bool
     data: bytes | None = None
     record: Record | None = None
@@ -46,15 +47,16 @@ _decode_archive = msgspec.json.Decoder(_Archive).decode
 class Store:
     def __init__(self, directory: str) -> None:
         self._directory = directory
-        self._members: dict[str, _Member] = {}
+        self._workers: dict[str, _Worker] = {}
+        self._archive = b""
         self._out_of_files_since: float | None = None
 
-    def application(self) -> ApplicationSnapshot:
-        archive, members = self._read()
-        live = [(one.pid, one.record) for one in members.values() if one.is_alive and one.record]
-        applications = [archive.totals, *_retired(members), *without_spare_copies(live)]
+    def snapshot(self) -> ApplicationSnapshot:
+        archive, workers = self._read()
+        live = [(one.pid, one.record) for one in workers.values() if one.is_alive and one.record]
+        applications = [archive.totals, *_retired(workers), *without_spare_copies(live)]
         names = admit(archive.names, applications)
-        if names != archive.names or not all(one.is_alive for one in members.values()):
+        if names != archive.names or not all(one.is_alive for one in workers.values()):
             self.tidy()
         usage = ApplicationSnapshot(processes=(*(_usage(pid) for pid, _ in live), *self._unseen()))
         return merge_applications([*(fold(one, names) for one in applications), usage])
@@ -69,11 +71,11 @@ class Store:
         while pending and time.monotonic() < asked_at + _STACKS_SECONDS:
             time.sleep(_POLL_SECONDS)
             for name in list(pending):
-                member = self._read_member(name)
-                if not member or not member.is_alive:
+                worker = self._read_worker(name)
+                if not worker or not worker.is_alive:
                     del pending[name]
-                elif member.record and member.record.stacks_read_at >= asked_at:
-                    stacks += member.record.stacks
+                elif worker.record and worker.record.stacks_read_at >= asked_at:
+                    stacks += worker.record.stacks
                     del pending[name]
         return stacks + [ThreadStack(one.pid, 0, "", "", ()) for one in pending.values()]
 
@@ -87,13 +89,13 @@ class Store:
                 fcntl.flock(lock, fcntl.LOCK_UN)  # Closing would not release it, had this process forked meanwhile.
 
     def _archive_the_dead(self) -> None:
-        archive, members = self._read()
+        archive, workers = self._read()
         self._delete(archive.files)
-        self._delete({name for name, one in members.items() if not one.is_alive and not one.record})
-        dead = frozenset(name for name, one in members.items() if not one.is_alive and one.record)
-        names = admit(archive.names, (one.record.application for one in members.values() if one.record))
-        if dead or names != archive.names:
-            totals = merge_applications([archive.totals, *(fold(one, names) for one in _retired(members))])
+        self._delete({name for name, one in workers.items() if not one.is_alive and not one.record})
+        dead = frozenset(name for name, one in workers.items() if not one.is_alive and one.record)
+        names = admit(archive.names, (one.record.application for one in workers.values() if one.record))
+        if dead or names != archive.names or (self._archive and not Path(self._directory, _ARCHIVE).exists()):
+            totals = merge_applications([archive.totals, *(fold(one, names) for one in _retired(workers))])
             draft = Path(self._directory, f"{_ARCHIVE}.new")
             draft.write_bytes(msgspec.json.encode(_Archive(totals, names, dead)))
             draft.replace(draft.with_name(_ARCHIVE))
@@ -103,39 +105,50 @@ class Store:
         for name in names:
             Path(self._directory, name).unlink(missing_ok=True)
 
-    def _read(self) -> tuple[_Archive, dict[str, _Member]]:
+    def _read(self) -> tuple[_Archive, dict[str, _Worker]]:
+        restore(self._directory)  # A cleaner of temporary files may remove it, or any file in it.
         while True:
             before = self._read_archive()
-            members = {name: one for name in member_names(self._directory) if (one := self._read_member(name))}
+            workers = {name: one for name in worker_names(self._directory) if (one := self._read_worker(name))}
             if self._read_archive() == before:  # Otherwise a process may have been counted twice, or not at all.
                 break
-        self._members = members
+        # A file that has gone was archived by another reader, or else lost. Its process will write it again if it can.
+        for name, one in self._workers.items():
+            if name not in workers and one.record:
+                is_alive = _still_runs(name) and not one.record.is_leaving
+                if is_alive or before == self._archive:
+                    workers[name] = replace(one, is_held=False, is_alive=is_alive)
+        newest = {origin(name)[:2]: name for name in sorted(workers, key=origin)}
+        for name, one in workers.items():
+            if not one.is_held and newest[origin(name)[:2]] != name:  # It has become another Python program.
+                workers[name] = replace(one, is_alive=False)
         archive = _decode_archive(before) if before else _Archive()
-        return archive, {name: one for name, one in members.items() if name not in archive.files}
+        workers = {name: one for name, one in workers.items() if name not in archive.files}
+        self._workers, self._archive = workers, before
+        return archive, workers
 
     def _read_archive(self) -> bytes:
         try:
             return Path(self._directory, _ARCHIVE).read_bytes()
         except FileNotFoundError:
-            return b""
+            return self._archive
 
-    def _read_member(self, name: str) -> _Member | None:
+    def _read_worker(self, name: str) -> _Worker | None:
         try:
             with opened(self._directory, name) as descriptor:
-                is_alive = is_held(descriptor)  # First, so that a dead process's record is its last.
+                held = is_held(descriptor)  # First, so that a dead process's record is its last.
+                runs = held or _still_runs(name)
                 data = read_record(descriptor)
         except FileNotFoundError:
             return None
-        pid, joined_at = origin(name)
-        if data is None:
-            return _Member(pid, is_alive)
-        known = self._members.get(name)
+        pid, _, joined_at = origin(name)
+        known = self._workers.get(name)
         record = known.record if known else None
-        if not known or known.data != data:
+        if data is not None and (not known or known.data != data):
             with suppress(msgspec.DecodeError):  # The record before stays, and its staleness shows.
                 record = _decode_record(data)
-        silent = ProcessSnapshot("", members=1, read_at=joined_at)
-        return _Member(pid, is_alive, data, record or Record(ApplicationSnapshot(processes=(silent,))))
+            record = record or Record(ApplicationSnapshot(processes=(ProcessSnapshot("", 1, read_at=joined_at),)))
+        return _Worker(pid, held, held or bool(runs and record and not record.is_leaving), data, record)
 
     def _unseen(self) -> tuple[ProcessSnapshot, ...]:
         """With no file left to create, a new worker cannot even say that it exists. That shows as staleness."""
@@ -147,8 +160,14 @@ class Store:
         return (ProcessSnapshot("", read_at=self._out_of_files_since),)
 
 
-def _retired(members: dict[str, _Member]) -> list[ApplicationSnapshot]:
-    return [retire_application(one.record.application) for one in members.values() if one.record and not one.is_alive]
+def _still_runs(name: str) -> bool:
+    """A program that closes every descriptor lets go of its lock, until it next publishes."""
+    pid, born, _ = origin(name)
+    return bool(born) and birth(pid) == born
+
+
+def _retired(workers: dict[str, _Worker]) -> list[ApplicationSnapshot]:
+    return [retire_application(one.record.application) for one in workers.values() if one.record and not one.is_alive]
 
 
 def _usage(pid: int) -> ProcessSnapshot:

@@ -10,12 +10,13 @@ from aiohttp import web
 from prometheus_client.exposition import choose_encoder, gzip_accepted
 from prometheus_client.metrics_core import Metric as Family
 
-from poolwatch.databases.shared_call import SharedCall
 from poolwatch.databases.targets import DEFAULT_TIMEOUT_SECONDS
-from poolwatch.metrics.catalogue import application_families, database_families
+from poolwatch.metrics.application import application_families
+from poolwatch.metrics.catalogue import database_families
 from poolwatch.model.database import DatabaseSnapshot
+from poolwatch.monitor.sources import Sources
+from poolwatch.runtime.single_flight import SingleFlight
 from poolwatch.web.access import is_loopback
-from poolwatch.web.sources import Sources
 
 log = logging.getLogger(__name__)
 
@@ -37,10 +38,12 @@ class _Families(list[Family]):
 class Scrapes:
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
-        self._families = SharedCall("poolwatch-collect", lambda _: list(sources.families()))
-        self._own_families = SharedCall(
-            "poolwatch-collect-own", lambda _: list(application_families(sources.application()))
+        self._own_families = SingleFlight(
+            "poolwatch-collect-own", lambda _: list(application_families(sources.application.snapshot()))
         )
+        self._families = self._own_families
+        if (registry := sources.registry) is not None:
+            self._families = SingleFlight("poolwatch-collect", lambda _: list(registry.collect()))
         self._failing = False
         self._rendering = asyncio.Lock()  # A crowd of scrapers gets one of the process's threads, and not one each.
 

@@ -5,7 +5,6 @@ import logging
 import os
 import socket
 import ssl
-import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -13,13 +12,15 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
+from poolwatch.monitor.monitor import Monitor
+from poolwatch.monitor.sources import Sources
+from poolwatch.runtime.threads import Thread, new_lock
 from poolwatch.web import status
 from poolwatch.web.access import refusal_of_detail
 from poolwatch.web.clients import Clients
 from poolwatch.web.loop import EndpointLoop
 from poolwatch.web.scrapes import Scrapes
 from poolwatch.web.sockets import listen
-from poolwatch.web.sources import Sources
 
 if TYPE_CHECKING:
     from poolwatch.web.security import Security
@@ -47,20 +48,23 @@ class Server:
             self._security = security.Security(Path(web_config_file))
         self._sources = sources
         self._scrapes = Scrapes(sources)
+        self._monitor = Monitor(sources)
         self._clients = Clients(lambda: len(sources.targets.names))
         open_routes = [*self._scrapes.routes(), web.get("/-/healthy", _healthy), web.get("/-/ready", _ready)]
         self._open_handlers = {route.handler for route in open_routes}
         self._app = web.Application(middlewares=[self._admit])
-        self._app.add_routes([*open_routes, *status.routes(sources)])
+        self._app.add_routes([*open_routes, *status.routes(self._monitor)])
         self._app.on_response_prepare.append(self._add_headers)
 
         self._listener = listen(address)
         self._host, self.port = self._listener.getsockname()[:2]
         self._pid = os.getpid()
-        self._loop = EndpointLoop()
         self._closing = asyncio.Event()
-        self._thread = threading.Thread(target=self._run, name="poolwatch-web", daemon=True)
-        self._thread.start()
+        self._loop: EndpointLoop | None = None
+        self._starting = new_lock()
+        self._starting.acquire()
+        self._thread = Thread("poolwatch-web", self._run)
+        self._starting.acquire()
 
     @property
     def url(self) -> str:
@@ -69,7 +73,7 @@ class Server:
         return f"{'https' if self._tls() else 'http'}://{f'[{host}]' if ':' in host else host}:{self.port}"
 
     def close(self) -> None:
-        if os.getpid() != self._pid or self._loop.is_closed():  # In a forked child, all this is the parent's.
+        if os.getpid() != self._pid or not self._loop or self._loop.is_closed():  # A forked child leaves it alone.
             return
         self._loop.call_soon_threadsafe(self._closing.set)
         self._thread.join(_CLOSE_SECONDS)
@@ -83,7 +87,11 @@ class Server:
         self.close()
 
     def _run(self) -> None:
-        with self._listener, asyncio.Runner(loop_factory=lambda: self._loop, debug=False) as runner:
+        try:
+            self._loop = loop = EndpointLoop()  # Here, since gevent ties a socket to the thread that made it.
+        finally:
+            self._starting.release()
+        with self._listener, asyncio.Runner(loop_factory=lambda: loop, debug=False) as runner:
             runner.run(self._serve())
 
     async def _serve(self) -> None:
@@ -94,6 +102,7 @@ class Server:
         jobs = (
             self._clients.accept(self._listener, runner.server, self._tls),
             self._clients.drop_the_quiet(),
+            self._monitor.run(),
             targets.snapshots(None if len(targets.names) <= _MAX_TARGETS_READ_AT_START else ()),
         )
         tasks = [asyncio.create_task(job) for job in jobs]

@@ -3,29 +3,17 @@
 import errno
 import os
 import socket
-import weakref
 
 from poolwatch.config.address import parse_address
 from poolwatch.errors import ConfigError
-
-_listeners: weakref.WeakSet[socket.socket] = weakref.WeakSet()
-
-
-def _close_inherited() -> None:
-    """A forked child has no thread to answer with, and would keep the port after its parent has gone."""
-    for listener in list(_listeners):
-        listener.close()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_close_inherited)
+from poolwatch.runtime.process import PROCESS
 
 
 def listen(address: str | socket.socket) -> socket.socket:
     """Bind an address, or take over a socket that already listens."""
     listener = address if isinstance(address, socket.socket) else _bind(address)
     listener.setblocking(False)
-    _listeners.add(listener)
+    PROCESS.listeners.add(listener)
     return listener
 
 

@@ -1,11 +1,13 @@
 """The paths that people read: the status page, its JSON, and the thread dump."""
 
+import asyncio
+import json
 from importlib.resources import files
 
 from aiohttp import web
 
-from poolwatch.web.sources import Sources
-from poolwatch.web.status.observer import Observer
+from poolwatch.monitor.monitor import Monitor
+from poolwatch.web.status.report import report
 from poolwatch.web.status.threads import as_text
 
 _ASSETS = {
@@ -28,21 +30,22 @@ _HEADERS = {
 }
 
 
-def routes(sources: Sources) -> list[web.RouteDef]:
+def routes(monitor: Monitor) -> list[web.RouteDef]:
     # Loaded now, since in an incident the process may have no file descriptor left to read them with.
     assets = {
         path: (files(__name__).joinpath("assets", name).read_bytes(), kind) for path, (name, kind) in _ASSETS.items()
     }
-    observer = Observer(sources)
 
     async def asset(request: web.Request) -> web.Response:
         return _respond(*assets[request.path])
 
     async def status(_: web.Request) -> web.Response:
-        return _respond(await observer.status(), "application/json")
+        latest = await monitor.diagnosis()
+        body = await asyncio.to_thread(lambda: json.dumps(report(latest.seen, latest.findings), allow_nan=False))
+        return _respond(body.encode(), "application/json")
 
     async def threads(_: web.Request) -> web.Response:
-        return _respond(as_text(await observer.stacks()).encode(), "text/plain")
+        return _respond(as_text(await monitor.stacks()).encode(), "text/plain")
 
     return [
         *(web.get(path, asset) for path in assets),

@@ -60,17 +60,21 @@ def _operation(trend: Trend[OperationSnapshot]) -> Json:
 
 def _executor(trend: Trend[ExecutorSnapshot]) -> Json:
     pool, rates = trend.now, flow(trend)
+
+    def seen(figure: float | None) -> float | None:
+        return None if pool.unseen and not figure else figure
+
     return {
         "name": pool.name,
-        "workers_busy": pool.busy,
+        "workers_busy": seen(pool.busy),
         "workers_max": pool.max_workers,
-        "utilization_ratio": pool.utilization,
-        "queue_size": pool.queued,
+        "utilization_ratio": seen(pool.utilization),
+        "queue_size": seen(pool.queued),
         "queue_capacity": pool.capacity,
         "queue_fullness_ratio": pool.queue_fullness,
-        "flow": rates and asdict(rates),
-        "oldest_queued_seconds": trend.age(pool.oldest_queued_at),
-        "oldest_running_seconds": trend.age(pool.oldest_running_at),
+        "flow": None if pool.unseen else rates and asdict(rates),
+        "oldest_queued_seconds": seen(trend.age(pool.oldest_queued_at)),
+        "oldest_running_seconds": seen(trend.age(pool.oldest_running_at)),
         "run_p99_seconds": quantile(trend.window.durations(lambda one: one.run), 0.99),
         "error_ratio": _error_ratio(trend),
     }

@@ -1,29 +1,18 @@
 """/debug/threads: where every thread is, as text."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
 
-from poolwatch.diagnosis.stacks import StackGroup, group_stacks
+from poolwatch.diagnosis.stacks import StackGroup
 from poolwatch.diagnosis.words import printable
-from poolwatch.model.threads import ThreadStack
+from poolwatch.monitor.monitor import STACK_GAP_SECONDS, STACK_SAMPLES
 
-SAMPLES = 3
-SAMPLE_GAP_SECONDS = 0.5
 _NAMES_SHOWN = 5
 _UNREADABLE = (
     "No stack: the process did not answer, or it runs without the GIL, where only 100 threads can be read safely. "
     "py-spy dump --pid PID reads stacks from outside."
 )
-
-
-def sample_stacks(read: Callable[[], Sequence[ThreadStack]]) -> list[StackGroup]:
-    samples = [read()]
-    while len(samples) < SAMPLES:
-        time.sleep(SAMPLE_GAP_SECONDS)
-        samples.append(read())
-    return group_stacks(samples)
 
 
 def as_text(groups: Sequence[StackGroup]) -> str:
@@ -32,7 +21,7 @@ def as_text(groups: Sequence[StackGroup]) -> str:
 
 def _lines(groups: Sequence[StackGroup]) -> Iterator[str]:
     yield f"{sum(len(group.threads) for group in groups)} threads, most recent call last."
-    yield f"Unmoved: the same stack in {SAMPLES} samples, {SAMPLE_GAP_SECONDS:g} s apart, if not the same task."
+    yield f"Unmoved: the same stack in {STACK_SAMPLES} samples, {STACK_GAP_SECONDS:g} s apart, if not the same task."
     for pool, of_pool in groupby(groups, attrgetter("pool")):
         yield from ("", f"== Busy workers of {pool} ==" if pool else "== Other threads, and idle workers ==")
         for group in of_pool:

@@ -1,1 +1,0 @@
-"""Live objects to snapshots, with one small adapter per library."""

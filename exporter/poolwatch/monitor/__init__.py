@@ -1,0 +1,1 @@
+"""Samples and diagnoses, whether or not anyone is looking."""

@@ -1,0 +1,111 @@
+"""Requests under way. A framework finds the route only after a request has begun, so it is looked up when needed."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from poolwatch.model.application import OperationSnapshot
+from poolwatch.model.labels import MAX_NAME_LENGTH
+from poolwatch.runtime.faults import tell_once
+from poolwatch.runtime.process import PROCESS
+from poolwatch.tracking.counters import CANCELLED, ERROR, OK, outcome_of
+from poolwatch.tracking.operations import OperationTracker
+
+if TYPE_CHECKING:
+    from poolwatch.tracking.registry import Registry
+
+UNMATCHED = "unmatched"  # It ended with no route.
+UNROUTED = "unrouted"  # It is under way, and has no route yet.
+
+_METHODS = frozenset(("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "TRACE", "QUERY"))
+_METHOD_NOT_ALLOWED = 405
+
+_STARTED_AT = PROCESS.requests
+# Not a key of the environ or scope, which programs copy, compare and serialise.
+CURRENT: ContextVar["Request | None"] = ContextVar("poolwatch.request", default=None)
+
+RouteFinder = Callable[[], str | None]
+
+
+class Request:
+    __slots__ = (
+        "carrier",
+        "find_own_route",
+        "find_route",
+        "method",
+        "mounts",
+        "protocol",
+        "registry",
+        "route",
+        "status",
+    )
+
+    def __init__(self, registry: "Registry", method: str, protocol: str, carrier: object) -> None:
+        """The carrier is what the server made for this request: a WSGI environ or an ASGI scope."""
+        self.registry = registry
+        self.method = method
+        self.protocol = protocol  # Emptied once it has reached its handler.
+        self.carrier = carrier
+        self.mounts = ""  # The prefix of the routes inside the applications that it has passed through.
+        self.status = 0
+        # The first of these three to give a template wins.
+        self.find_own_route: RouteFinder | None = None  # The user's.
+        self.route: str | None = None  # From a framework that tells,
+        self.find_route: RouteFinder | None = None  # or one that must be asked.
+        _STARTED_AT[self] = monotonic()
+
+    @property
+    def is_open(self) -> bool:
+        return self in _STARTED_AT
+
+    def tracker(self, without_route: str) -> OperationTracker:
+        try:
+            own, framework = self.find_own_route, self.find_route
+            route = (own and own()) or self.route or (framework and framework())
+            # A refused method has no route, or a scanner could make ten series of each one.
+            if route and self.status != _METHOD_NOT_ALLOWED:
+                name = f"{self.method if self.method in _METHODS else 'OTHER'} {route}"
+                return self.registry.operations.get(name) or self.registry.operation(_label(name))
+        except Exception as error:
+            tell_once("cannot tell a request's route", error)
+        return self.registry.operation(without_route)
+
+    def end(self, error: BaseException | None = None, *, abandoned: bool = False) -> None:
+        """Only the first call counts. A request is abandoned when its client leaves before the response is whole."""
+        started_at = _STARTED_AT.pop(self, None)
+        if started_at is None:
+            return
+        if self.status >= 500:
+            outcome = ERROR
+        elif abandoned or (error is not None and outcome_of(error) == CANCELLED):
+            outcome = CANCELLED
+        else:
+            outcome = OK if error is None and self.status else ERROR  # With no status, the server answers 500.
+        self.tracker(UNMATCHED).runs.timings.add(monotonic() - started_at, outcome)
+        self.carrier = self.find_route = self.find_own_route = None  # A copied context may keep this for long.
+
+
+def current(protocol: str, carrier: object) -> Request | None:
+    """The record of this request, if it has one.
+
+    On its way to its handler a carrier may be copied. After that, another carrier is a request that the handler makes.
+    """
+    request = CURRENT.get()
+    is_same = request is not None and (request.carrier is carrier or request.protocol == protocol)
+    return request if is_same and request in _STARTED_AT else None
+
+
+def _label(name: str) -> str:
+    return (name if name.isprintable() else repr(name)[1:-1])[:MAX_NAME_LENGTH]
+
+
+def requests_under_way(registry: "Registry | None") -> list[OperationSnapshot]:
+    """Those of one registry, or with None of all."""
+    starts: dict[str, list[float]] = {}
+    for request, started_at in _STARTED_AT.copy().items():
+        if registry is None or request.registry is registry:
+            name = request.tracker(UNROUTED).name
+            if request.is_open:
+                starts.setdefault(name, []).append(started_at)
+    return [OperationSnapshot(name, 1, in_progress=len(each), oldest_at=min(each)) for name, each in starts.items()]

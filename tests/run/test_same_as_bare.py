@@ -1,0 +1,148 @@
+"""Each program prints what it can tell of its libraries, and must print the same under `run`."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.run.services import finished, under_run, write_script
+
+PROGRAMS = {
+    "types and pickles": """
+        import copy, inspect, os, pickle, signal, sqlite3
+        from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+        import psycopg_pool, sqlalchemy
+        from dbutils.pooled_db import PooledDB
+        pools = {
+            sqlalchemy.QueuePool: sqlalchemy.create_engine("sqlite:///unused.db").pool,
+            ThreadPoolExecutor: ThreadPoolExecutor(initializer=int),
+            ProcessPoolExecutor: ProcessPoolExecutor(),
+            PooledDB: PooledDB(sqlite3),
+            psycopg_pool.ConnectionPool: psycopg_pool.ConnectionPool(open=False),
+        }
+        for kind, pool in pools.items():
+            print(type(pool) is kind, pickle.dumps(type(pool)), kind.__subclasses__(), sorted(vars(pool)))
+        print(len(pools[sqlalchemy.QueuePool].dispatch.connect), pickle.dumps(ThreadPoolExecutor.submit))
+        for function in (os._exit, os.execv, signal.raise_signal):
+            holder = type("Holder", (), {"function": function})
+            print(function, pickle.dumps(function), copy.deepcopy(function) is function, holder().function is function)
+            print(inspect.isbuiltin(function), function.__name__, function.__module__, function.__doc__)
+        print(inspect.signature(os._exit), os.execve in os.supports_fd)
+    """,
+    "signatures": """
+        import asyncio, concurrent.futures as futures, inspect, re, sqlite3
+        import aiohttp.web, aiomysql, anyio._backends._asyncio as backends, asyncpg, fastapi, flask, httpx
+        import psycopg_pool, sqlalchemy, starlette.routing
+        from dbutils.pooled_db import PooledDB
+        from django.core.handlers import asgi, base, wsgi
+        async def use_each():
+            futures.ThreadPoolExecutor(), futures.ProcessPoolExecutor(), sqlalchemy.create_engine("sqlite://")
+            PooledDB(sqlite3), psycopg_pool.ConnectionPool(open=False), asyncpg.create_pool(), httpx.Client()
+            await aiomysql.create_pool(0), await aiohttp.ClientSession().close()
+        asyncio.run(use_each())
+        for kind in (
+            futures.ThreadPoolExecutor, futures.ProcessPoolExecutor, futures.Future, asyncio.SelectorEventLoop,
+            aiohttp.BaseConnector, aiohttp.web.Application, aiomysql.Pool, backends.AsyncIOBackend, asyncpg.Pool,
+            fastapi.routing.APIRoute, flask.Flask, httpx.Client, psycopg_pool.ConnectionPool, sqlalchemy.Engine,
+            psycopg_pool.AsyncConnectionPool, sqlalchemy.Pool, sqlalchemy.QueuePool, starlette.routing.Route, PooledDB,
+            fastapi.FastAPI.__base__, asgi.ASGIHandler, base.BaseHandler, wsgi.WSGIHandler,
+        ):
+            for name, function in vars(kind).items():
+                if inspect.isfunction(function := getattr(function, "__func__", function)):
+                    facts = (function.__qualname__, inspect.iscoroutinefunction(function), function.__doc__)
+                    print(re.sub("0x[0-9a-f]+", "", repr((name, inspect.getfullargspec(function), facts))))
+    """,
+    "mocks": """
+        from concurrent.futures import ThreadPoolExecutor
+        from unittest import mock
+        pool = ThreadPoolExecutor(1, initializer=int)
+        for options in ({}, {"autospec": True}):
+            with mock.patch.object(ThreadPoolExecutor, "submit", return_value="mocked", **options) as submit:
+                print(pool.submit(int), submit.call_count)
+        print(pool.submit(int).result())
+    """,
+    "tracebacks and warnings": """
+        import traceback, warnings
+        from concurrent.futures import ThreadPoolExecutor
+        import sqlalchemy
+        class Queue:
+            def put(self, item):
+                warnings.warn("this is the caller's line", stacklevel=3)
+        open("broken.py", "w").write("1 / 0")
+        engine = sqlalchemy.create_engine("sqlite:////no/such/folder/shop.db")
+        for call in (
+            lambda: ThreadPoolExecutor(0),
+            lambda: ThreadPoolExecutor(wrong=1),
+            lambda: ThreadPoolExecutor(1).submit(int, "x").result(),
+            engine.connect,
+            lambda: __import__("broken"),
+        ):
+            try:
+                call()
+            except Exception:
+                traceback.print_exc()
+        pool = ThreadPoolExecutor(1)
+        pool._work_queue, pool._adjust_thread_count = Queue(), int
+        pool.submit(int)
+    """,
+    "the environ and the scope": """
+        import asyncio, copy, json, flask, fastapi
+        from starlette.routing import Mount
+        app = flask.Flask(__name__)
+        @app.get("/")
+        def index():
+            environ = {key: value for key, value in flask.request.environ.items() if not key.startswith("werkzeug")}
+            print(sorted(copy.deepcopy({**environ, "wsgi.errors": None})))
+            return ""
+        app.test_client().get("/")
+        inner = fastapi.FastAPI()
+        @inner.get("/")
+        async def root(request: fastapi.Request):
+            print(sorted(request.scope))
+        async def send(message): pass
+        scope = {"type": "http", "method": "GET", "path": "/in/", "headers": [], "query_string": b""}
+        asyncio.run(fastapi.FastAPI(routes=[Mount("/in", inner)])(scope, None, send))
+    """,
+    "an event loop's queues": """
+        import asyncio
+        loop = asyncio.new_event_loop()
+        print(len(loop._ready), len(loop._scheduled))
+        loop.run_until_complete(asyncio.sleep(1.2))
+        print(len(loop._scheduled), loop._default_executor)
+        loop.close()
+    """,
+    "descriptor numbers": """
+        import os
+        from concurrent.futures import ThreadPoolExecutor
+        ThreadPoolExecutor(1).submit(int).result()
+        print(os.pipe())
+    """,
+}
+
+
+def assert_same(command, folder):
+    bare, watched = (finished([*prefix, *command], folder, cwd=folder) for prefix in ([], under_run()))
+
+    assert (bare.returncode, watched.returncode) == (0, 0), watched.stderr
+    assert bare.stdout or bare.stderr
+    assert watched.stdout.splitlines() == bare.stdout.splitlines()
+    assert watched.stderr == bare.stderr
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_program_cannot_tell(name, tmp_path):
+    assert_same([sys.executable, write_script(tmp_path, PROGRAMS[name])], tmp_path)
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_a_process_pools_children_need_no_poolwatch(method, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "empty"], check=True)
+    source = f"""
+        import multiprocessing, os
+        from concurrent.futures import ProcessPoolExecutor
+        if __name__ == "__main__":
+            os.environ["PYTHONPATH"] = "."
+            with ProcessPoolExecutor(1, multiprocessing.get_context("{method}")) as pool:
+                print(pool.submit(pow, 2, 5).result(), pool.submit(int, "x").exception().__cause__)
+    """
+    assert_same([tmp_path / "empty/bin/python", write_script(tmp_path, source)], tmp_path)
