@@ -20,6 +20,7 @@ CONDA = {
     "postgresql": ["postgresql 18.*"],
     "python-newest": ["python 3.15.* *_cp315", "libpq"],
     "python-free-threaded": ["python-freethreading 3.14.*", "libpq"],
+    "rabbitmq": ["rabbitmq-server"],
     "docker-compose": ["docker-compose"],
     "kubectl": ["kubernetes-client"],
 }
@@ -32,6 +33,8 @@ DEBIAN = {
     "postgres-exporter": ["prometheus-postgres-exporter"],
     "chromium": ["chromium", "chromium-common", "fonts-dejavu-core"],
     "cpython-tests": ["libpython3.11-testsuite", "libpython3.11-stdlib", "libpython3.11-minimal", "python3.11-minimal"],
+    "redis": ["redis-server"],
+    "pgbouncer": ["pgbouncer"],
     "systemd": ["systemd"],
 }
 

@@ -55,7 +55,7 @@ class ConnectionPoolMeter:
         check_name(name)
         self.max_size = max_size
         self._idle = idle
-        library = Library(ConnectionPoolMeter._state, key_of=id, timeout_errors=timeout_errors)
+        library = Library(ConnectionPoolMeter._state, "", key_of=id, timeout_errors=timeout_errors)
         self._tracker = ConnectionTracker(self, library)
         trackers_for(registry).add(self._tracker, name)
 

@@ -22,7 +22,9 @@ def _state(connector: Any) -> PoolState:
     return PoolState(connector.limit or None, idle, in_use, connector.closed)
 
 
-_LIBRARY = Library(_state, key_of=attrgetter("protocol"), is_closed=lambda protocol: not protocol.is_connected())
+_LIBRARY = Library(
+    _state, "http", key_of=attrgetter("protocol"), is_closed=lambda protocol: not protocol.is_connected()
+)
 
 
 async def _connect(tracker: ConnectionTracker, connect: Function, *args: Any, **kwargs: Any) -> Any:

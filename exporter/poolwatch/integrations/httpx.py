@@ -69,7 +69,9 @@ def _hook(pool: Any) -> ConnectionTracker:
     import httpcore
 
     require(pool, "_requests", "_max_connections", "_optional_thread_lock")
-    tracker = Library(_state, timeout_errors=(httpcore.PoolTimeout,), is_closed=methodcaller("is_closed")).tracker(pool)
+    tracker = Library(
+        _state, "http", timeout_errors=(httpcore.PoolTimeout,), is_closed=methodcaller("is_closed")
+    ).tracker(pool)
     with pool._optional_thread_lock:
         pool._requests = _WatchedRequests(pool._requests, tracker, isinstance(pool, httpcore.AsyncConnectionPool))
     return tracker

@@ -11,6 +11,7 @@ from poolwatch.metrics.executors import EVENT_LOOPS, EXECUTORS
 from poolwatch.metrics.metric import Subject
 from poolwatch.metrics.operations import OPERATIONS
 from poolwatch.metrics.processes import PROCESSES
+from poolwatch.metrics.queues import BROKER_QUEUES, LISTENERS
 from poolwatch.model.application import ApplicationSnapshot
 
 # By the part of the snapshot that each reads.
@@ -19,6 +20,8 @@ APPLICATION: Mapping[str, Subject[Any]] = {
     "executors": EXECUTORS,
     "event_loops": EVENT_LOOPS,
     "connection_pools": CONNECTION_POOLS,
+    "listeners": LISTENERS,
+    "broker_queues": BROKER_QUEUES,
     "processes": PROCESSES,
 }
 

@@ -41,6 +41,12 @@ CONNECTION_POOLS: Subject[ConnectionPoolSnapshot] = Subject(
         Metric("connections_opened_total", "counter", "Connections opened.", lambda pool: pool.opened),
         Metric("connections_closed_total", "counter", "Connections closed.", lambda pool: pool.closed),
         Metric(
+            "connections_discarded_total",
+            "counter",
+            "Connections closed because a full pool could not keep them; absent until there is one.",
+            lambda pool: pool.discarded or None,
+        ),
+        Metric(
             "busy_seconds_total",
             "counter",
             "Connection time spent checked out, current checkouts included.",

@@ -8,13 +8,16 @@ from dataclasses import dataclass, field, fields
 from itertools import chain
 from typing import Annotated, Any, get_args
 
+from poolwatch.model.brokers import BrokerQueueSnapshot
 from poolwatch.model.histogram import Histogram
+from poolwatch.model.listeners import ListenerSnapshot
 from poolwatch.model.merging import (
     JOINED,
     AnyMember,
     Count,
     CountsByKey,
     Durations,
+    First,
     Limit,
     Named,
     Since,
@@ -81,9 +84,11 @@ class ConnectionPoolSnapshot(Named):
     timeouts: Total = 0
     opened: Total = 0
     closed: Total = 0
+    discarded: Total = 0  # Of those, the ones closed only because the pool had no room to keep them.
     busy_seconds: TotalSeconds = 0.0
     saturated_seconds: TotalSeconds = 0.0
 
+    serves: First = ""  # "database", "http" or "redis"; empty where that is unknown.
     in_use: Count = 0
     idle: Limit = 0
     max_size: Limit = 0
@@ -137,6 +142,8 @@ class ApplicationSnapshot:
     operations: tuple[OperationSnapshot, ...] = ()
     event_loops: tuple[EventLoopSnapshot, ...] = ()
     processes: tuple[ProcessSnapshot, ...] = ()
+    listeners: tuple[ListenerSnapshot, ...] = ()
+    broker_queues: tuple[BrokerQueueSnapshot, ...] = ()
 
     @property
     def is_watched(self) -> bool:

@@ -41,6 +41,8 @@ CountsByKey = Annotated[Mapping[str, int], Rule(_add_by_key)]
 # None is unlimited or unknown, and one such member makes the whole so.
 Limit = Annotated[int | None, Rule(lambda values: None if None in values else sum(values))]
 Worst = Annotated[float | None, _of_known(max)]
+Most = Annotated[int | None, _of_known(max)]  # For what all members see alike.
+First = Annotated[str, Rule(lambda values: next(filter(None, values), ""))]
 AnyMember = Annotated[bool, Rule(any)]
 # A time.monotonic() reading, which all processes of a host share. Unlike an age, it stays true in a stale snapshot.
 Since = Annotated[float | None, _of_known(min)]

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
 from operator import itemgetter
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from poolwatch.model.application import LONG_HOLD_SECONDS, Checkout, ConnectionPoolSnapshot
 from poolwatch.tracking.call_sites import Site, call_site, describe
@@ -39,6 +39,7 @@ class Library:
     """How to read one library's pool. None of these may block, or talk to a server."""
 
     state: Callable[[Any], PoolState]
+    serves: Literal["database", "http", "redis", ""] = "database"
     # From what an acquire returns, to what a release can name.
     key_of: Callable[[Any], Hashable] = lambda connection: connection
     timeout_errors: tuple[type[BaseException], ...] = ()
@@ -164,6 +165,8 @@ class ConnectionTracker(Tracker[ConnectionPoolSnapshot]):
             timeouts=outcomes["timeout"],
             opened=opened,
             closed=closed,
+            discarded=self.openings.discarded.value,
+            serves=self._library.serves,
             busy_seconds=busy_seconds,
             saturated_seconds=saturated_seconds,
             in_use=in_use,

@@ -15,6 +15,7 @@ class Openings:
     def __init__(self, is_closed: Callable[[Any], bool]) -> None:
         self.opened = Count()
         self.closed = Count()
+        self.discarded = Count()
         self._is_closed = is_closed
         self._followed: dict[weakref.ref[Any], bool] = {}
         self._sweep_at = 0
