@@ -1,13 +1,16 @@
-"""Reading small files that may hold a secret. No error quotes what they contain."""
+"""Reading small files and URLs that may hold a secret. No error quotes what they contain."""
 
 import io
 import os
+import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from poolwatch.databases.target import Target
 from poolwatch.errors import ConfigError
 
 MAX_FILE_BYTES = 1 << 20
+_LOOKS_LIKE_LOGIN = re.compile(r"(?:password|passwd|pwd)\s*[=:]|:.*@", re.IGNORECASE | re.DOTALL)
 
 
 def read_text(path: Path, errors: str = "strict") -> str:
@@ -40,3 +43,13 @@ def read_password(target: Target) -> str | None:
             raise ConfigError("the environment variable that should hold the password is not set; give its name")
         return os.environ[target.password_env]
     return None
+
+
+def refuse_stray_password(target: Target, from_url: Mapping[str, str]) -> None:
+    """Labels and the server's errors repeat a URL's other parts, so a password that slipped into one would get out."""
+    has_password = "password" in from_url or target.password_file or target.password_env
+    if ":" in from_url.get("user", "") and not has_password:
+        raise ConfigError("the URL's user name holds a colon; write the one before the password as it is, not as %3A")
+    for name, value in from_url.items():
+        if not name.endswith("password") and _LOOKS_LIKE_LOGIN.search(value):
+            raise ConfigError(f"the URL's {name} seems to hold a password; write USER:PASSWORD@ before the host")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from poolwatch.databases.credentials import read_password
+from poolwatch.databases.credentials import read_password, refuse_stray_password
 from poolwatch.databases.mysql.option_file import read_options
 from poolwatch.databases.mysql.tls import TLS_OPTIONS, Tls, tls_from
 from poolwatch.databases.target import Target
@@ -43,6 +43,7 @@ def default_name(target: Target) -> str:
 def settings_for(target: Target) -> Settings:
     """Reads every file afresh. Raises ConfigError."""
     from_url = _url_options(target.url)
+    refuse_stray_password(target, from_url)
     options = {**(_file_options(target.defaults_file) if target.defaults_file else {}), **from_url}
     password = read_password(target)
     if password is None:

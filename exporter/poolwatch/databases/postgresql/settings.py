@@ -6,7 +6,7 @@ from itertools import cycle
 from psycopg import ProgrammingError, pq
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from poolwatch.databases.credentials import read_password
+from poolwatch.databases.credentials import read_password, refuse_stray_password
 from poolwatch.databases.target import Target
 from poolwatch.errors import ConfigError
 
@@ -23,6 +23,7 @@ def settings_for(target: Target) -> dict[str, str]:
     psycopg resolves hosts itself, and does not look in a service file. So it is told what libpq found there.
     """
     given = _parse(target.url)
+    refuse_stray_password(target, given)
     found = _as_libpq_completes(given)
     if not re.fullmatch(r"[\d,]*", found.get("port", "")):
         raise ConfigError(f"the URL's port is not a number; {_ESCAPES}")
