@@ -136,7 +136,7 @@ groups:
           summary: >-
             Guard on {{ $labels.target }} counted about {{ $value | printf "%.0f" }} actions in five minutes:
             {{ $labels.reason }}, {{ $labels.outcome }}.
-          description: Its log names each statement. A migration that it cancelled has not been applied.
+          description: Its log names each statement, and what cancelling it costs. A cancelled one has not been applied.
           runbook_url: >-
             {{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
             #guardacted

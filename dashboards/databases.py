@@ -5,7 +5,7 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 from dashboards.layout import board
 from dashboards.levels import ANY_WAITING, level
 from dashboards.panels import Column, Panel, graph, headline, listing
-from dashboards.promql import DATABASES, GUARD, Subject, labelled
+from dashboards.promql import DATABASES, GUARD, Subject
 from dashboards.visibility import blind_spots, sight
 
 TITLE = "Database locks"
@@ -17,11 +17,6 @@ def _lacking(db: Subject, metric: str) -> str:
     """The servers that do not report this for both of the kinds of lock that every engine has."""
     metadata, row = db(metric, 'kind="metadata"'), db(metric, 'kind="row"')
     return f"{db.unscraped} or ({db('up')} unless on {_SERVER} ({metadata} and on {_SERVER} {row}))"
-
-
-def _with_statement(db: Subject, session_ids: str, statement: str) -> str:
-    engine = f"group by (job, instance, target, {statement}) ({db('info')})"
-    return f"({session_ids}) * on {_SERVER} group_left ({statement}) {engine}"
 
 
 def lock_waiters(db: Subject) -> Panel:
@@ -52,7 +47,7 @@ def root_listing(db: Subject) -> Panel:
     return listing(
         "Who is at the root",
         "Session is the oldest root's id; 0 is a prepared transaction. Ending that session rolls back its "
-        "transaction, so cancel any waiting DDL first. Empty is good only while Root blockers shows 0.",
+        "transaction, so read the first remedy. Empty is good only while Root blockers shows 0.",
         [
             Column("Waiters", f"{db('root_blocker_waiters')} + 0"),
             Column("Session", f"{db('root_blocker_session_id')} + 0"),
@@ -63,8 +58,7 @@ def root_listing(db: Subject) -> Panel:
 
 
 def _blockers(db: Subject) -> list[list[Panel]]:
-    running, waiting = db("blocking_ddl_session_id"), db("waiting_ddl_session_id")
-    ddl = f"{labelled(running, 'state', 'running')} or ignoring (state) {labelled(waiting, 'state', 'waiting')}"
+    first = db("remedy_session_id", 'rank="1"')
     return [
         [
             lock_waiters(db),
@@ -81,10 +75,10 @@ def _blockers(db: Subject) -> list[list[Panel]]:
         ],
         [
             listing(
-                "DDL to cancel first",
-                "Cancelling it frees what queues behind it, and loses no data. Put the session in place of the id.",
-                [Column("Session", _with_statement(db, ddl, "cancel_statement"))],
-                ["cancel_statement", "target", "schema", "table", "state", "instance"],
+                "First remedy",
+                "The cheapest way to release each pile-up, and its cost. Put the session in place of the id.",
+                [Column("Session", first)],
+                ["statement", "cost", "effect", "target", "kind", "schema", "table", "instance"],
             ),
             root_listing(db),
         ],

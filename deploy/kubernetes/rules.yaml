@@ -210,7 +210,7 @@ spec:
       annotations:
         summary: 'Guard on {{ $labels.target }} counted about {{ $value | printf "%.0f" }} actions in five minutes: {{ $labels.reason
           }}, {{ $labels.outcome }}.'
-        description: Its log names each statement. A migration that it cancelled has not been applied.
+        description: Its log names each statement, and what cancelling it costs. A cancelled one has not been applied.
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
           #guardacted'
     - alert: GuardPowerless
@@ -511,48 +511,24 @@ spec:
           {{- range $roots }}
             {{- "\n" }}- {{ if eq .Labels.state "prepared" }}a prepared transaction
             {{- else }}session {{ printf "%.0f" .Value }} ({{ with .Labels.user }}user {{ . }}, {{ end }}
-              {{- .Labels.state | reReplaceAll "_" " " | reReplaceAll "unknown" "state unknown" }}){{ end }}
+              {{- $root := printf "(poolwatch_db_root_blocker_session_id{%s} == %.0f)" $here .Value }}
+              {{- $about := "topk(1, poolwatch_db_root_blocker_%s and ignoring (program) %s)" }}
+              {{- range query (printf $about "program_info" $root) }}program {{ .Labels.program }}, {{ end }}
+              {{- .Labels.state | reReplaceAll "_" " " | reReplaceAll "unknown" "state unknown" }}
+              {{- range query (printf $about "rows_changed" $root) }}, rows changed: {{ printf "%.0f" .Value }}{{ end -}}
+            ){{ end }}
             {{- "" }}, with a {{ .Labels.kind }} lock
             {{- if .Labels.table }} on {{ with .Labels.schema }}{{ . }}.{{ end }}{{ .Labels.table }}{{ end }}
           {{- end }}
 
-          {{- /* The remedies, in the engine's own words. What loses nothing comes first. */}}
-          {{- range $info := query (printf "poolwatch_db_info{%s}" $here) }}
-            {{- $say := $info.Labels }}
-            {{- $running := printf "poolwatch_db_blocking_ddl_session_id{%s}" $here }}
-            {{- if eq $labels.kind "metadata" }}
-              {{- $ddl := printf "poolwatch_db_waiting_ddl_session_id{%s} unless %s" $here $running }}
-              {{- $tables := printf "poolwatch_db_table_lock_waiters{%s}" $kind }}
-              {{- if query $tables }}
-                {{- $ddl = printf "(%s) and ignoring (kind) topk(3, %s)" $ddl $tables }}
-              {{- end }}
-              {{- range query (printf "bottomk(3, %s)" $ddl) | sortByLabel "table" }}
-                {{- "\n" }}`{{ reReplaceAll "<id>" (printf "%.0f" .Value) $say.cancel_statement }}` cancels
-                {{- " " }}the waiting DDL{{ with .Labels.table }} on {{ . }}{{ end }}
-                {{- " " }}that the rest queue behind; the root keeps its work.
-              {{- end }}
+          {{- /* The exporter has chosen and ordered the remedies. */}}
+          {{- $remedies := query (printf "poolwatch_db_remedy_session_id{%s}" $kind) }}
+          {{- range $remedies | sortByLabel "rank" | sortByLabel "pile_up" }}
+            {{- if eq .Labels.rank "1" }}
+              {{- "\n" }}Choose one{{ with .Labels.table }} for {{ . }}{{ end }}, the cheapest first:
             {{- end }}
-            {{- $seen := " " }}
-            {{- range $roots }}
-              {{- $id := printf "%.0f" .Value }}
-              {{- if match (printf " %s " $id) $seen }}
-              {{- else if eq .Labels.state "prepared" }}
-                {{- "\n" }}`{{ $say.list_prepared_statement }}` lists prepared transactions. `
-                {{- $say.roll_back_prepared_statement }}` rolls one back: ask its transaction manager first.
-              {{- else if eq .Labels.user "system user" }}
-                {{- "\n" }}Session {{ $id }} is replication's or the server's own: do not end it.
-              {{- else if query (printf "%s == %s" $running $id) }}
-                {{- "\n" }}`{{ reReplaceAll "<id>" $id $say.cancel_statement }}` cancels the running DDL
-                {{- " " }}that holds the lock, and loses only its progress.
-              {{- else }}
-                {{- if eq .Labels.state "active" }}
-                  {{- "\n" }}`{{ reReplaceAll "<id>" $id $say.cancel_statement }}` cancels the root's statement.
-                {{- end }}
-                {{- "\n" }}`{{ reReplaceAll "<id>" $id $say.terminate_statement }}` ends the root session,
-                {{- " " }}which rolls back its transaction.
-              {{- end }}
-              {{- $seen = printf "%s%s " $seen $id }}
-            {{- end }}
+            {{- $statement := reReplaceAll "<id>" (printf "%.0f" .Value) .Labels.statement }}
+            {{- "\n" }}- {{ with $statement }}`{{ . }}` {{ end }}{{ .Labels.effect }}
           {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
           #metadatalockpileup'
@@ -606,48 +582,24 @@ spec:
           {{- range $roots }}
             {{- "\n" }}- {{ if eq .Labels.state "prepared" }}a prepared transaction
             {{- else }}session {{ printf "%.0f" .Value }} ({{ with .Labels.user }}user {{ . }}, {{ end }}
-              {{- .Labels.state | reReplaceAll "_" " " | reReplaceAll "unknown" "state unknown" }}){{ end }}
+              {{- $root := printf "(poolwatch_db_root_blocker_session_id{%s} == %.0f)" $here .Value }}
+              {{- $about := "topk(1, poolwatch_db_root_blocker_%s and ignoring (program) %s)" }}
+              {{- range query (printf $about "program_info" $root) }}program {{ .Labels.program }}, {{ end }}
+              {{- .Labels.state | reReplaceAll "_" " " | reReplaceAll "unknown" "state unknown" }}
+              {{- range query (printf $about "rows_changed" $root) }}, rows changed: {{ printf "%.0f" .Value }}{{ end -}}
+            ){{ end }}
             {{- "" }}, with a {{ .Labels.kind }} lock
             {{- if .Labels.table }} on {{ with .Labels.schema }}{{ . }}.{{ end }}{{ .Labels.table }}{{ end }}
           {{- end }}
 
-          {{- /* The remedies, in the engine's own words. What loses nothing comes first. */}}
-          {{- range $info := query (printf "poolwatch_db_info{%s}" $here) }}
-            {{- $say := $info.Labels }}
-            {{- $running := printf "poolwatch_db_blocking_ddl_session_id{%s}" $here }}
-            {{- if eq $labels.kind "metadata" }}
-              {{- $ddl := printf "poolwatch_db_waiting_ddl_session_id{%s} unless %s" $here $running }}
-              {{- $tables := printf "poolwatch_db_table_lock_waiters{%s}" $kind }}
-              {{- if query $tables }}
-                {{- $ddl = printf "(%s) and ignoring (kind) topk(3, %s)" $ddl $tables }}
-              {{- end }}
-              {{- range query (printf "bottomk(3, %s)" $ddl) | sortByLabel "table" }}
-                {{- "\n" }}`{{ reReplaceAll "<id>" (printf "%.0f" .Value) $say.cancel_statement }}` cancels
-                {{- " " }}the waiting DDL{{ with .Labels.table }} on {{ . }}{{ end }}
-                {{- " " }}that the rest queue behind; the root keeps its work.
-              {{- end }}
+          {{- /* The exporter has chosen and ordered the remedies. */}}
+          {{- $remedies := query (printf "poolwatch_db_remedy_session_id{%s}" $kind) }}
+          {{- range $remedies | sortByLabel "rank" | sortByLabel "pile_up" }}
+            {{- if eq .Labels.rank "1" }}
+              {{- "\n" }}Choose one{{ with .Labels.table }} for {{ . }}{{ end }}, the cheapest first:
             {{- end }}
-            {{- $seen := " " }}
-            {{- range $roots }}
-              {{- $id := printf "%.0f" .Value }}
-              {{- if match (printf " %s " $id) $seen }}
-              {{- else if eq .Labels.state "prepared" }}
-                {{- "\n" }}`{{ $say.list_prepared_statement }}` lists prepared transactions. `
-                {{- $say.roll_back_prepared_statement }}` rolls one back: ask its transaction manager first.
-              {{- else if eq .Labels.user "system user" }}
-                {{- "\n" }}Session {{ $id }} is replication's or the server's own: do not end it.
-              {{- else if query (printf "%s == %s" $running $id) }}
-                {{- "\n" }}`{{ reReplaceAll "<id>" $id $say.cancel_statement }}` cancels the running DDL
-                {{- " " }}that holds the lock, and loses only its progress.
-              {{- else }}
-                {{- if eq .Labels.state "active" }}
-                  {{- "\n" }}`{{ reReplaceAll "<id>" $id $say.cancel_statement }}` cancels the root's statement.
-                {{- end }}
-                {{- "\n" }}`{{ reReplaceAll "<id>" $id $say.terminate_statement }}` ends the root session,
-                {{- " " }}which rolls back its transaction.
-              {{- end }}
-              {{- $seen = printf "%s%s " $seen $id }}
-            {{- end }}
+            {{- $statement := reReplaceAll "<id>" (printf "%.0f" .Value) .Labels.statement }}
+            {{- "\n" }}- {{ with $statement }}`{{ . }}` {{ end }}{{ .Labels.effect }}
           {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
           #serverlockpileup'
@@ -701,48 +653,24 @@ spec:
           {{- range $roots }}
             {{- "\n" }}- {{ if eq .Labels.state "prepared" }}a prepared transaction
             {{- else }}session {{ printf "%.0f" .Value }} ({{ with .Labels.user }}user {{ . }}, {{ end }}
-              {{- .Labels.state | reReplaceAll "_" " " | reReplaceAll "unknown" "state unknown" }}){{ end }}
+              {{- $root := printf "(poolwatch_db_root_blocker_session_id{%s} == %.0f)" $here .Value }}
+              {{- $about := "topk(1, poolwatch_db_root_blocker_%s and ignoring (program) %s)" }}
+              {{- range query (printf $about "program_info" $root) }}program {{ .Labels.program }}, {{ end }}
+              {{- .Labels.state | reReplaceAll "_" " " | reReplaceAll "unknown" "state unknown" }}
+              {{- range query (printf $about "rows_changed" $root) }}, rows changed: {{ printf "%.0f" .Value }}{{ end -}}
+            ){{ end }}
             {{- "" }}, with a {{ .Labels.kind }} lock
             {{- if .Labels.table }} on {{ with .Labels.schema }}{{ . }}.{{ end }}{{ .Labels.table }}{{ end }}
           {{- end }}
 
-          {{- /* The remedies, in the engine's own words. What loses nothing comes first. */}}
-          {{- range $info := query (printf "poolwatch_db_info{%s}" $here) }}
-            {{- $say := $info.Labels }}
-            {{- $running := printf "poolwatch_db_blocking_ddl_session_id{%s}" $here }}
-            {{- if eq $labels.kind "metadata" }}
-              {{- $ddl := printf "poolwatch_db_waiting_ddl_session_id{%s} unless %s" $here $running }}
-              {{- $tables := printf "poolwatch_db_table_lock_waiters{%s}" $kind }}
-              {{- if query $tables }}
-                {{- $ddl = printf "(%s) and ignoring (kind) topk(3, %s)" $ddl $tables }}
-              {{- end }}
-              {{- range query (printf "bottomk(3, %s)" $ddl) | sortByLabel "table" }}
-                {{- "\n" }}`{{ reReplaceAll "<id>" (printf "%.0f" .Value) $say.cancel_statement }}` cancels
-                {{- " " }}the waiting DDL{{ with .Labels.table }} on {{ . }}{{ end }}
-                {{- " " }}that the rest queue behind; the root keeps its work.
-              {{- end }}
+          {{- /* The exporter has chosen and ordered the remedies. */}}
+          {{- $remedies := query (printf "poolwatch_db_remedy_session_id{%s}" $kind) }}
+          {{- range $remedies | sortByLabel "rank" | sortByLabel "pile_up" }}
+            {{- if eq .Labels.rank "1" }}
+              {{- "\n" }}Choose one{{ with .Labels.table }} for {{ . }}{{ end }}, the cheapest first:
             {{- end }}
-            {{- $seen := " " }}
-            {{- range $roots }}
-              {{- $id := printf "%.0f" .Value }}
-              {{- if match (printf " %s " $id) $seen }}
-              {{- else if eq .Labels.state "prepared" }}
-                {{- "\n" }}`{{ $say.list_prepared_statement }}` lists prepared transactions. `
-                {{- $say.roll_back_prepared_statement }}` rolls one back: ask its transaction manager first.
-              {{- else if eq .Labels.user "system user" }}
-                {{- "\n" }}Session {{ $id }} is replication's or the server's own: do not end it.
-              {{- else if query (printf "%s == %s" $running $id) }}
-                {{- "\n" }}`{{ reReplaceAll "<id>" $id $say.cancel_statement }}` cancels the running DDL
-                {{- " " }}that holds the lock, and loses only its progress.
-              {{- else }}
-                {{- if eq .Labels.state "active" }}
-                  {{- "\n" }}`{{ reReplaceAll "<id>" $id $say.cancel_statement }}` cancels the root's statement.
-                {{- end }}
-                {{- "\n" }}`{{ reReplaceAll "<id>" $id $say.terminate_statement }}` ends the root session,
-                {{- " " }}which rolls back its transaction.
-              {{- end }}
-              {{- $seen = printf "%s%s " $seen $id }}
-            {{- end }}
+            {{- $statement := reReplaceAll "<id>" (printf "%.0f" .Value) .Labels.statement }}
+            {{- "\n" }}- {{ with $statement }}`{{ . }}` {{ end }}{{ .Labels.effect }}
           {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
           #rowlockpileup'

@@ -24,12 +24,12 @@ def test_the_panels_follow_a_pile_up_and_then_the_loss_of_the_exporter(mysql):
 
             scene = stage.pile_up(readers=5)
             wait_until(lambda: values(*headlines[:2]) == [6, 1], interval=0.2)
-            assert values("Who is at the root", "DDL to cancel first") == [6, *scene.holders, 1, scene.ddl]
+            assert values("Who is at the root", "First remedy") == [6, *scene.holders, 1, scene.ddl]
             assert values("Who is at the root", target="another") == []
             # Grafana merges the columns into one row only if their labels are the same.
             (waiters,), (session,), (roots,) = results("Who is at the root")
             assert waiters["metric"] == session["metric"] == roots["metric"]
-            assert results("DDL to cancel first")[0][0]["metric"]["cancel_statement"] == "KILL QUERY <id>"
+            assert results("First remedy")[0][0]["metric"]["statement"] == "KILL QUERY <id>;"
 
             served.process.terminate()
             wait_until(lambda: values(*headlines) == [-1, -1, 1], interval=0.2)

@@ -185,11 +185,6 @@ def test_a_queue_of_200_in_1000_has_one_forecast(shows, arrive, end, to_full, to
     shows(series("a", queue), {forecasts: to_drain}, legend="to drain")
 
 
-def test_the_ddl_to_cancel_is_the_running_one_where_another_waits_behind_it(shows):
-    locked = {
-        'db_info target="main",cancel_statement="KILL QUERY <id>"': 1,
-        'db_blocking_ddl_session_id target="main",schema="shop",table="orders"': 41,
-        'db_waiting_ddl_session_id target="main",schema="shop",table="orders"': 52,
-    }
-    shows(series("a", locked), {("database-locks", "DDL to cancel first"): 41})
-    shows(series("a", without(locked, "db_blocking")), {("database-locks", "DDL to cancel first"): 52})
+def test_only_the_first_remedy_is_shown(shows):
+    locked = {f'db_remedy_session_id target="main",rank="{rank}"': session for rank, session in [(1, 41), (2, 52)]}
+    shows(series("a", locked), {("database-locks", "First remedy"): 41})

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from poolwatch.databases.lock_graph import find_roots, locks_from
-from poolwatch.diagnosis.lock_tree import MAX_DEPTH, lock_tree, remedies, walk
+from poolwatch.diagnosis.lock_tree import MAX_DEPTH, lock_tree, walk
 from poolwatch.model.database import DatabaseSnapshot, Dialect, LockWait, Session
 
 SESSIONS = range(1, 10)
@@ -90,14 +90,3 @@ def test_work_grows_in_step_with_the_size_of_chains_cycles_and_crowds():
         return pstats.Stats(profile).total_calls
 
     assert calls(2000) < 2.2 * calls(1000)
-
-
-def test_a_cancel_that_rolls_back_earlier_writes_is_said_to_lose_work():
-    ddl = Session(2, "app", "waiting", kind="ddl", cancel_aborts="transaction")
-    found = remedies(snapshot([wait([2], [1]), wait([3], [2])], ddl=ddl))
-    assert [(remedy.statement, remedy.loses_work) for remedy in found] == [("cancel 2", True), ("end 1", True)]
-
-
-def test_a_replication_thread_is_never_offered_for_killing():
-    applier = Session(1, "system user", "active", system=True)
-    assert remedies(snapshot([wait([2], [1])], applier=applier)) == []

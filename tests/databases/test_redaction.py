@@ -72,6 +72,13 @@ def test_no_part_of_a_literal_or_comment_survives_wherever_the_statement_is_cut(
         (MYSQL, "/* user=ann */ DO x'ff', 1--1 # why", "DO x?, ?--?"),
         (MYSQL, "/*!40000 ALTER TABLE `t` DISABLE KEYS */", "ALTER TABLE `t` DISABLE KEYS"),
         (MYSQL, "DELETE FROM t WHERE id IN (1, 2,3, 4, 5)", "DELETE FROM t WHERE id IN (?, …)"),
+        (MYSQL, "ALTER TABLE `注文` ADD `a` CHAR(9)", "ALTER TABLE `注文` ADD `a` CHAR(?)"),
+        (
+            MYSQL,
+            "SELECT `?`?[??` FROM t WHERE a = 7 OR s = 'x' ORDER BY `id`",
+            "SELECT `?`?[??` FROM t WHERE a = ? OR s = …",
+        ),
+        (MYSQL, "SELECT [it's] FROM t WHERE s = 'x'", "SELECT [it…"),
         (MYSQL, r"DO 'C:\', 'secret'", "DO …"),
         (MYSQL, r"DO 'a\\', 'b\n', c", "DO ?, ?, c"),
         (
@@ -85,7 +92,9 @@ def test_the_shape_of_a_statement_is_kept(syntax, statement, shown):
     assert redact(statement, syntax) == shown
 
 
-@pytest.mark.parametrize("piece", ["'", "''", "/*", "/*!", "/*!`a`", "$a", "$a$ ", "\\", "`", "1e", "?,", "-"])
+@pytest.mark.parametrize(
+    "piece", ["'", "''", "/*", "/*!", "/*!`a`", "$a", "$a$ ", "\\", "`", "1e", "?,", "-", "é`", "["]
+)
 @pytest.mark.parametrize("syntax", [MYSQL, POSTGRESQL], ids=["mysql", "postgresql"])
 @pytest.mark.timeout(30)
 def test_a_megabyte_of_one_awkward_piece_does_not_hang(piece, syntax):
@@ -100,6 +109,10 @@ def test_a_megabyte_of_one_awkward_piece_does_not_hang(piece, syntax):
         ("DROP TABLE IF EXISTS a, b", "ddl", ["a", "b"]),
         ("TRUNCATE TABLE t", "ddl", ["t"]),
         ("SET STATEMENT lock_wait_timeout=? FOR ALTER TABLE t FORCE", "ddl", ["t"]),
+        ("VACUUM (SKIP_DATABASE_STATS, FULL) public.t;", "ddl", []),
+        ("vacuum(full,analyze) t", "ddl", []),
+        ("VACUUM (FULL false, ANALYZE) t", "other", []),
+        ("VACUUM (ANALYZE) full_names", "other", []),
         ("LOCK TABLES a READ, b WRITE", "lock", ["a", "b"]),
         ("FLUSH TABLES WITH READ LOCK", "lock", []),
         (

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 
 from poolwatch.databases.lock_graph import locks_from
+from poolwatch.databases.mysql.forms import form_of
 from poolwatch.diagnosis.diagnose import diagnose
 from poolwatch.diagnosis.observation import DatabaseReading, Observation, Reading
 from poolwatch.model.application import (
@@ -83,7 +84,7 @@ def pile_up(readers, *, table="orders", user="app", alter="ALTER TABLE orders AD
     """Session 812 idles in a transaction, 815's ALTER waits for it, and the readers wait for the ALTER."""
     sessions = [
         Session(812, user, "idle_in_transaction", 94),
-        Session(815, user, "waiting", seconds, alter, "ddl"),
+        Session(815, user, "waiting", seconds, alter, "ddl", form=form_of(alter), top_level=True),
         *(Session(one, user, "waiting", seconds, "SELECT ?", "select") for one in readers),
     ]
     waits = [

@@ -2,8 +2,9 @@ from dataclasses import replace
 
 import pytest
 
+from poolwatch.model.application import OperationSnapshot
 from poolwatch.model.database import PREPARED, CollectorRun, Locks, LockWait, Session, Source
-from tests.diagnosis.snapshots import blocked_workers, findings, full_pool, kinds, pile_up, server
+from tests.diagnosis.snapshots import NOW, blocked_workers, findings, full_pool, kinds, pile_up, server
 
 READERS = range(1, 51)
 
@@ -19,9 +20,12 @@ def test_one_sentence_joins_worker_pool_lock_root_and_remedy():
     assert top.story == (
         "25 of 25 workers of `web` wait for pool `main`; its 50 connections wait for a metadata lock on `shop.orders`, "
         "behind an ALTER, behind session 812, idle in a transaction for 94 s, checked out at `billing.py:41`. "
-        "To release it: `KILL QUERY 815`, which cancels the ALTER; or `KILL 812`, which rolls that transaction back."
+        "To release it: `KILL QUERY 815;`, which loses nothing; or `KILL 812;`, which rolls work back."
     )
-    assert [(step.statement, step.loses_work) for step in top.steps] == [("KILL QUERY 815", False), ("KILL 812", True)]
+    assert [(step.statement, step.loses_work) for step in top.steps] == [
+        ("KILL QUERY 815;", False),
+        ("KILL 812;", True),
+    ]
     assert [(one.kind, one.role) for one in rest] == [("pool-behind-lock", "effect"), ("stalled", "effect")]
 
 
@@ -49,9 +53,29 @@ def test_a_pile_up_is_critical_from_five_waiters_and_over_ten_seconds(readers, s
     assert [one.severity for one in findings(pile_up(range(1, readers + 1), seconds=seconds))] == expected
 
 
-def test_a_standby_on_a_named_lock_is_no_finding():
-    sessions = [Session(1, "cron", "idle", 9000), Session(2, "cron", "waiting", 9000)]
-    assert kinds(server(sessions, [LockWait("user", "", "", (2,), 9000, (1,))])) == []
+STANDBYS = range(2, 8)
+ELECTION = server(
+    [Session(1, "cron", "idle", 9000), *(Session(one, "cron", "waiting", 9000) for one in STANDBYS)],
+    [LockWait("user", "", "", tuple(STANDBYS), 9000, (1,))],
+)
+
+
+def test_standbys_on_a_named_lock_are_no_finding_whether_listed_or_only_counted():
+    assert kinds(ELECTION) == kinds(server(locks=Locks({"user": 50}))) == []
+
+
+@pytest.mark.parametrize(("waiters", "request_age", "pages"), [(3, 1, True), (0, 30, True), (0, 1, False)])
+def test_a_named_lock_is_trouble_once_it_holds_up_a_pool_or_a_request(waiters, request_age, pages):
+    pool = full_pool(STANDBYS, held=20, waiters=waiters)
+    request = OperationSnapshot("checkout", 1, in_progress=1, oldest_at=NOW - request_age)
+    found = [one for one in findings(ELECTION, pool, request) if one.kind == "lock-pile-up"]
+    assert [(one.severity, one.steps[0].statement) for one in found] == [("critical", "KILL 1;")] * pages
+
+
+def test_a_named_lock_is_trouble_when_its_waiter_holds_up_others():
+    crowd = LockWait("row", "shop", "stock", tuple(range(100, 112)), 20, (2,))
+    [top] = findings(server(ELECTION.sessions.values(), [*ELECTION.locks.waits, crowd]))
+    assert (top.severity, top.steps[0].statement) == ("critical", "KILL 1;")
 
 
 def test_every_holder_of_the_lock_is_owned_up_to():
@@ -61,7 +85,7 @@ def test_every_holder_of_the_lock_is_owned_up_to():
     [top] = findings(server([*db.sessions.values(), *holders], waits))
 
     assert "session 900, session 901, session 902 and 7 more; all must let go" in " ".join(top.evidence)
-    assert [step.statement for step in top.steps] == ["KILL QUERY 815", "KILL 812", "KILL 900", "KILL 901"]
+    assert [step.statement for step in top.steps] == ["KILL QUERY 815;", "KILL 812;", "KILL 900;", "KILL 901;"]
 
 
 def test_separate_pile_ups_each_get_their_own_remedy():
@@ -70,20 +94,20 @@ def test_separate_pile_ups_each_get_their_own_remedy():
     rows = LockWait("row", "shop", "stock", tuple(range(100, 112)), 20, (700,))
     first, second = findings(server(sessions, [*db.locks.waits, rows]))
 
-    assert [step.statement for step in first.steps] == ["KILL QUERY 815", "KILL 812"]
-    assert [step.statement for step in second.steps] == ["KILL 700"]
+    assert [step.statement for step in first.steps] == ["KILL QUERY 815;", "KILL 812;"]
+    assert [step.statement for step in second.steps] == ["KILL 700;"]
     assert "a row lock on `shop.stock`" in second.headline
 
 
 def test_a_cancel_that_rolls_back_is_not_offered_as_harmless():
     db = pile_up(READERS)
     [top] = findings(replace(db, sessions={**db.sessions, 815: replace(db.sessions[815], cancel_aborts="transaction")}))
-    assert "`KILL QUERY 815`, which cancels the ALTER and rolls back its transaction" in top.story
+    assert "`KILL QUERY 815;`, which rolls work back" in top.story
 
 
 def test_a_prepared_transaction_is_not_called_a_session():
     [top] = findings(server([Session(PREPARED, "", "prepared")], [LockWait("row", "", "", (1,), 30, (PREPARED,))]))
-    assert "behind a prepared transaction. To release it: `XA RECOVER`" in top.story
+    assert "behind a prepared transaction. To release it: `XA RECOVER;`" in top.story
 
 
 def test_an_unseen_root_is_admitted_along_with_what_would_show_it():
@@ -92,7 +116,7 @@ def test_an_unseen_root_is_admitted_along_with_what_would_show_it():
     top, blind = findings(server([alter], [LockWait("metadata", "", "", (815, *READERS), 90)], sources=(gap,)))
 
     assert "on `shop.orders`, probably behind an ALTER, behind a session that cannot be seen" in top.story
-    assert [step.statement for step in top.steps] == ["KILL QUERY 815"]
+    assert [step.statement for step in top.steps] == ["KILL QUERY 815;"]
     assert "cannot see" in top.needs
     assert blind.steps[0].statement == gap.fix
 

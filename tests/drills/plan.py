@@ -52,8 +52,8 @@ def _metadata_lock(scene, server, *words, tied=True, guarded=False):
     )
 
 
-_IDLE_ROOT = "There is 1 root blocker:\n- session {root} (user app, idle in transaction)"
-ON_MYSQL = _metadata_lock("metadata-lock", "mysql-8.4", _IDLE_ROOT, "`KILL QUERY ", "`KILL {root}` ends", guarded=True)
+_IDLE_ROOT = "There is 1 root blocker:\n- session {root} (user app, "
+ON_MYSQL = _metadata_lock("metadata-lock", "mysql-8.4", _IDLE_ROOT, "`KILL QUERY ", "`KILL {root};` Ends", guarded=True)
 ON_POSTGRESQL = _metadata_lock(
     "metadata-lock", "postgresql", _IDLE_ROOT, "pg_cancel_backend(", "pg_terminate_backend({root})"
 )
@@ -67,9 +67,9 @@ DRILLS = (
     ON_POSTGRESQL,
     _metadata_lock("metadata-lock", "mariadb", "The root blocker cannot be seen", "`KILL QUERY "),
     _metadata_lock(
-        "metadata-lock/running-alter", "mysql-8.4", "`KILL QUERY {root}` cancels the running DDL", tied=False
+        "metadata-lock/running-alter", "mysql-8.4", "`KILL QUERY {root};` Cancels the running ALTER", tied=False
     ),
-    _metadata_lock("metadata-lock/running-alter", "postgresql", "pg_cancel_backend({root})", "the running DDL"),
+    _metadata_lock("metadata-lock/running-alter", "postgresql", "pg_cancel_backend({root})", "the running ALTER"),
     Drill(
         "hidden-tail",
         ("OperationSlowAndFailing",),

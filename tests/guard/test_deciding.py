@@ -5,10 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from poolwatch.databases.lock_graph import locks_from
-from poolwatch.databases.statements import session_running
+from poolwatch.databases.mysql.forms import form_of
+from poolwatch.databases.statements import with_statement
 from poolwatch.guard.cases import RETRY_SECONDS, Look, follow, verdict
 from poolwatch.guard.policy import Policy, offences
-from poolwatch.model.database import DatabaseSnapshot, Locks, LockWait
+from poolwatch.model.database import DatabaseSnapshot, Locks, LockWait, Session
+from tests.diagnosis.snapshots import DIALECT
 
 POLICY = Policy(ddl_waiters=3, ddl_seconds=10, select_seconds=30, cancels_per_minute=2, kill=True)
 ALTER = "ALTER TABLE orders ADD note text"
@@ -17,9 +19,8 @@ CROWD = (10, 11, 12)
 
 
 def session(id, statement, state="waiting", seconds=100.0, schema="shop", **fields):
-    return replace(
-        session_running(statement, schema, id=id, user="app", state=state, seconds=seconds, system=False), **fields
-    )
+    found = Session(id, "app", state, seconds, schema=schema, form=form_of(statement), top_level=True)
+    return replace(with_statement(found, statement), **fields)
 
 
 def wait(sessions, *blockers, kind="metadata"):
@@ -27,7 +28,8 @@ def wait(sessions, *blockers, kind="metadata"):
 
 
 def snapshot(sessions, *waits):
-    return DatabaseSnapshot("main", sessions={one.id: one for one in sessions}, locks=locks_from(waits, ["metadata"]))
+    by_id = {one.id: one for one in (Session(HOLDER, "app", "idle_in_transaction"), *sessions)}
+    return DatabaseSnapshot("main", dialect=DIALECT, sessions=by_id, locks=locks_from(waits, ["metadata"]))
 
 
 def pile_up(crowd=CROWD, **ddl):
@@ -35,7 +37,7 @@ def pile_up(crowd=CROWD, **ddl):
 
 
 def accused(db, policy=POLICY):
-    return [one.session.id for one in offences(db, policy) if not one.spared_because]
+    return [one.session.id for one in offences(db, policy) if not one.spared]
 
 
 def verdicts(history, policy=POLICY, attempts=()):
@@ -99,10 +101,19 @@ def test_where_blockers_are_unseen_only_later_waiters_for_its_own_table_count(re
         {"statement": "UPDATE orders SET n = ?"},
         {"statement": "REPAIR TABLE orders", "state": "active"},
         {"cancel_aborts": "transaction"},
+        {"top_level": False},
+        {"top_level": None},
+        {"is_backup": True},
     ],
 )
 def test_what_must_never_be_touched_is_not(ddl):
     assert accused(pile_up(**ddl), replace(POLICY, exempt_users={"backup"}, abort_empty_transactions=True)) == []
+
+
+def test_where_the_first_remedy_is_another_guard_names_that_too():
+    (offence,) = offences(pile_up(top_level=False), POLICY)
+    assert offence.spared
+    assert f"The first remedy is another: KILL {HOLDER}; Ends the root session" in offence.advice
 
 
 def test_an_empty_transaction_is_aborted_only_if_the_user_allows_it():
@@ -118,6 +129,12 @@ def test_an_empty_transaction_is_aborted_only_if_the_user_allows_it():
         ("SELECT * FROM orders", "active", 29.9, False),
         ("SELECT * FROM orders", "waiting", 99, False),
         ("SELECT * FROM orders", "idle_in_transaction", 99, False),
+        ("SELECT COUNT(*), pg_catalog.lower(`a`) FROM (SELECT * FROM t) s WHERE `b` IN (?, …)", "active", 99, True),
+        ("SELECT transfer(id) FROM orders", "active", 99, False),
+        ("SELECT shop.count(id) FROM orders", "active", 99, False),
+        ("SELECT `shop`.`count` (id) FROM orders", "active", 99, False),
+        ("SELECT shop . count(id) FROM orders", "active", 99, False),
+        ("SELECT * FROM orders WHERE a = …", "active", 99, False),
         ("SELECT * FROM orders FOR UPDATE", "active", 99, False),
         ("select * from orders for no key update", "active", 99, False),
         ("SELECT * FROM orders LOCK IN SHARE MODE", "active", 99, False),

@@ -15,6 +15,7 @@ from poolwatch.config.targets import parse_db
 from poolwatch.guard import watchdog
 from poolwatch.guard.policy import Policy
 from tests.conftest import MYSQL_FLAVOURS
+from tests.remedies.scenes import server_named
 from tests.servers.http import scrape
 from tests.servers.postgresql import postgresql_server
 from tests.servers.processes import free_port, running, wait_until
@@ -42,7 +43,7 @@ class Site:
 
 
 @pytest.fixture(params=[*MYSQL_FLAVOURS, "postgresql"])
-def site(request, shared_mysql):
+def site(request):
     if request.param == "postgresql":
         server = request.getfixturevalue("postgresql")
         server.execute("CREATE ROLE guard LOGIN PASSWORD 's3cret' IN ROLE pg_read_all_stats, pg_signal_backend")
@@ -51,7 +52,7 @@ def site(request, shared_mysql):
             yield Site(stage, server.url("guard", "s3cret"), ("SELECT pg_sleep(600) FROM customers", "PgSleep"), active)
         server.execute("DROP ROLE guard")
     else:
-        server = shared_mysql(request.param)
+        server = server_named(request.param, request)
         right = {"mariadb": "CONNECTION ADMIN", "mysql-5.7": "SUPER"}.get(request.param, "CONNECTION_ADMIN")
         server.execute(
             "CREATE USER guard IDENTIFIED BY 's3cret'",

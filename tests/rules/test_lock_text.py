@@ -3,17 +3,11 @@
 from tests.rules.boundaries import UNSEEN_ROOT
 from tests.rules.simulation import WHERE, Simulation
 
-INFO = (
-    '_db_info{target="db", cancel_statement="STOP <id>", terminate_statement="END(<id>)", '
-    'list_prepared_statement="LIST", roll_back_prepared_statement="UNDO <xid>"}'
-)
 OLDEST = "The oldest has waited for 42s. "
-CANCEL_DDL = "`STOP 815` cancels the waiting DDL on orders that the rest queue behind; the root keeps its work."
 
 
 def waiters(count=201, kind="metadata", seconds=42):
     return {
-        INFO: 1,
         f'_db_lock_waiters{{target="db", kind="{kind}"}}': count,
         f'_db_lock_oldest_wait_seconds{{target="db", kind="{kind}"}}': seconds,
     }
@@ -42,8 +36,9 @@ def idle(session, name="orders", kind="metadata"):
     return f"- session {session} (user app, idle in transaction), with a {kind} lock on shop.{name}"
 
 
-def end(session):
-    return f"`END({session})` ends the root session, which rolls back its transaction."
+def remedy(rank, statement, session, effect, *, name="orders", pile_up=1, kind="metadata"):
+    place = f'kind="{kind}", pile_up="{pile_up}", rank="{rank}", schema="shop", table="{name}"'
+    return {f'_db_remedy_session_id{{target="db", {place}, statement="{statement}", effect="{effect}"}}': session}
 
 
 def says(series, summary, *lines, alert="MetadataLockPileUp", kind="metadata", simulation=None):
@@ -55,59 +50,59 @@ def says(series, summary, *lines, alert="MetadataLockPileUp", kind="metadata", s
 ON_ORDERS = "201 sessions of db wait for a metadata lock on shop.orders."
 ONE_ROOT = f"{OLDEST}There is 1 root blocker:"
 TWO_ROOTS = f"{OLDEST}There are 2 root blockers. The worst or oldest:"
-PILE_UP = waiters() | table() | ddl("waiting", 815)
+PILE_UP = waiters() | table()
+CHOOSE = "Choose one for orders, the cheapest first:"
 
 
-def test_it_names_the_table_and_root_and_leads_with_the_remedy_that_loses_nothing():
-    says(PILE_UP | root(812), ON_ORDERS, ONE_ROOT, idle(812), CANCEL_DDL, end(812))
+def test_it_names_the_table_and_root_and_prints_the_exporters_remedies_in_their_order():
+    remedies = remedy(3, "A <id>;", 7, "Worst.") | remedy(1, "Z(<id>);", 815, "Best.") | remedy(2, "", 812, "Wait.")
+    lines = "- `Z(815);` Best.", "- Wait.", "- `A 7;` Worst."
+    says(PILE_UP | root(812) | remedies, ON_ORDERS, ONE_ROOT, idle(812), CHOOSE, *lines)
+
+
+def test_each_pile_up_of_its_own_kind_has_a_choice_of_its_own():
+    series = PILE_UP | root(812) | remedy(1, "", 1, "Of a row.", kind="row")
+    for pile_up, name in ((2, "accounts"), (1, "orders")):
+        for rank, effect in ((2, "Or."), (1, name)):
+            series |= remedy(rank, "", 1, effect, name=name, pile_up=pile_up)
+    second = CHOOSE.replace("orders", "accounts"), "- accounts", "- Or."
+    says(series, ON_ORDERS, ONE_ROOT, idle(812), CHOOSE, "- orders", "- Or.", *second)
+
+
+def test_it_says_which_program_the_root_is_and_what_it_has_changed():
+    labels = 'target="db", kind="metadata", schema="shop", table="orders", user="app", state="idle_in_transaction"'
+    series = PILE_UP | root(812) | root(9, name="users") | root_sessions(2)
+    series[f'_db_root_blocker_program_info{{{labels}, program="psql"}}'] = 1
+    series[f"_db_root_blocker_rows_changed{{{labels}}}"] = 4
+    who = idle(812).replace("idle in transaction", "program psql, idle in transaction, rows changed: 4")
+    says(series, ON_ORDERS, TWO_ROOTS, who, idle(9, "users"))
 
 
 def test_a_huge_session_id_is_a_whole_number():
     huge = 2**53 - 1
-    cancel = CANCEL_DDL.replace("815", "4294967296")
-    says(PILE_UP | ddl("waiting", 2**32) | root(huge), ON_ORDERS, ONE_ROOT, idle(huge), cancel, end(huge))
+    says(
+        PILE_UP | root(huge) | remedy(1, "<id>", huge, "E."), ON_ORDERS, ONE_ROOT, idle(huge), CHOOSE, f"- `{huge}` E."
+    )
 
 
 def test_two_roots_in_one_series_are_counted_as_two():
-    says(PILE_UP | root(812, count=2), ON_ORDERS, TWO_ROOTS, idle(812), CANCEL_DDL, end(812))
+    says(PILE_UP | root(812, count=2), ON_ORDERS, TWO_ROOTS, idle(812))
 
 
 def test_two_tables_are_named_worst_first_with_the_root_of_each():
     series = PILE_UP | root(812) | table("users", 300) | root(900, name="users") | waiters(501) | root_sessions(2)
     summary = "501 sessions of db wait for a metadata lock on shop.users, shop.orders."
-    says(series, summary, TWO_ROOTS, idle(812), idle(900, "users"), CANCEL_DDL, end(812), end(900))
+    says(series, summary, TWO_ROOTS, idle(812), idle(900, "users"))
 
 
-def test_one_session_that_holds_two_tables_is_one_root_with_one_remedy():
+def test_one_session_that_holds_two_tables_is_one_root():
     series = PILE_UP | root(812) | root(812, name="users")
-    says(series, ON_ORDERS, ONE_ROOT, idle(812), idle(812, "users"), CANCEL_DDL, end(812))
-
-
-def test_a_running_alter_is_cancelled_in_preference_to_one_that_waits_behind_it():
-    says(
-        PILE_UP | root(700, "active") | ddl("blocking", 700),
-        ON_ORDERS,
-        ONE_ROOT,
-        "- session 700 (user app, active), with a metadata lock on shop.orders",
-        "`STOP 700` cancels the running DDL that holds the lock, and loses only its progress.",
-    )
-
-
-def test_a_long_query_as_the_root_is_cancelled_before_its_session_is_ended():
-    who = "- session 700 (user app, active), with a metadata lock on shop.orders"
-    cancel = "`STOP 700` cancels the root's statement."
-    says(PILE_UP | root(700, "active"), ON_ORDERS, ONE_ROOT, who, CANCEL_DDL, cancel, end(700))
-
-
-def test_it_never_advises_ending_replication():
-    who = "- session 9 (user system user, active), with a metadata lock on shop.orders"
-    warning = "Session 9 is replication's or the server's own: do not end it."
-    says(PILE_UP | root(9, "active", user="system user"), ON_ORDERS, ONE_ROOT, who, CANCEL_DDL, warning)
+    says(series, ON_ORDERS, ONE_ROOT, idle(812), idle(812, "users"))
 
 
 def test_a_root_whose_state_is_hidden_is_still_named():
     who = "- session 812 (user app, state unknown), with a metadata lock on shop.orders"
-    says(waiters() | table() | root(812, "unknown"), ON_ORDERS, ONE_ROOT, who, end(812))
+    says(waiters() | table() | root(812, "unknown"), ON_ORDERS, ONE_ROOT, who)
 
 
 def test_a_prepared_transaction_is_never_called_session_zero():
@@ -116,13 +111,11 @@ def test_a_prepared_transaction_is_never_called_session_zero():
         ON_ORDERS,
         ONE_ROOT,
         "- a prepared transaction, with a metadata lock on shop.orders",
-        CANCEL_DDL,
-        "`LIST` lists prepared transactions. `UNDO <xid>` rolls one back: ask its transaction manager first.",
     )
 
 
 def test_with_no_view_of_the_locks_it_still_names_the_ddl_and_its_table():
-    says(waiters() | ddl("waiting", 815), ON_ORDERS, OLDEST + UNSEEN_ROOT, CANCEL_DDL)
+    says(waiters() | ddl("waiting", 815), ON_ORDERS, OLDEST + UNSEEN_ROOT)
 
 
 def test_the_root_of_an_unrelated_row_lock_is_not_blamed():
@@ -132,7 +125,7 @@ def test_the_root_of_an_unrelated_row_lock_is_not_blamed():
 
 def test_a_row_lock_at_the_head_of_the_chain_is_blamed():
     series = PILE_UP | waiters(1, "row") | root(5, kind="row", held=202)
-    says(series, ON_ORDERS, ONE_ROOT, idle(5, kind="row"), CANCEL_DDL, end(5))
+    says(series, ON_ORDERS, ONE_ROOT, idle(5, kind="row"))
 
 
 def test_a_global_lock_has_a_root_and_no_table():
@@ -141,20 +134,19 @@ def test_a_global_lock_has_a_root_and_no_table():
         "9 sessions of db wait for a global lock.",
         ONE_ROOT,
         "- session 7 (user backup, idle), with a global lock",
-        end(7),
         alert="ServerLockPileUp",
         kind="global",
     )
 
 
 def test_a_row_pile_up_too_large_to_read_fires_with_no_age():
-    series = {INFO: 1, '_db_lock_waiters{target="db", kind="row"}': 900}
+    series = {'_db_lock_waiters{target="db", kind="row"}': 900}
     says(series, "900 sessions of db wait for a row lock.", UNSEEN_ROOT, alert="RowLockPileUp", kind="row")
 
 
 def test_it_never_quotes_a_session_of_a_namesake_in_another_cluster():
-    elsewhere = Simulation().given_steps([waiters(1) | root(666) | ddl("waiting", 667)] * 6, cluster="us")
-    says(PILE_UP | root(812), ON_ORDERS, ONE_ROOT, idle(812), CANCEL_DDL, end(812), simulation=elsewhere)
+    elsewhere = Simulation().given_steps([waiters(1) | root(666) | remedy(1, "<id>", 667, "E.")] * 6, cluster="us")
+    says(PILE_UP | root(812), ON_ORDERS, ONE_ROOT, idle(812), simulation=elsewhere)
 
 
 def test_names_full_of_quotes_and_braces_stay_text():
@@ -162,7 +154,7 @@ def test_names_full_of_quotes_and_braces_stay_text():
     labels = WHERE | where | {"target": "db", "kind": "metadata", "severity": "critical"}
     name = "{{ $1 %d '"
     simulation = Simulation().given_steps([waiters() | table(name) | root(812, name=name)] * 3, **where)
-    text = "\n".join((ONE_ROOT, idle(812, name), end(812)))
+    text = "\n".join((ONE_ROOT, idle(812, name)))
     simulation.expect_alert(30, "MetadataLockPileUp", labels, ON_ORDERS.replace("orders", name), text).run()
 
 

@@ -25,8 +25,12 @@ def test_the_alert_counts_two_roots_then_names_the_one_that_is_left_without_star
     assert one["activeAt"] == two["activeAt"]
     assert one["annotations"]["summary"] == "201 sessions of main wait for a metadata lock on shop.orders."
     assert one["annotations"]["description"].splitlines()[1:] == [
-        f"- session {scene.holders[1]} (user app, idle in transaction), with a metadata lock on shop.orders",
-        f"`KILL QUERY {scene.ddl}` cancels the waiting DDL on orders that the rest queue behind; "
-        "the root keeps its work.",
-        f"`KILL {scene.holders[1]}` ends the root session, which rolls back its transaction.",
+        f"- session {scene.holders[1]} (user app, program pymysql, idle in transaction, rows changed: 0), "
+        "with a metadata lock on shop.orders",
+        "Choose one for orders, the cheapest first:",
+        f"- `KILL QUERY {scene.ddl};` Cancels the waiting ALTER that others queue behind. No data is lost, and any "
+        "earlier steps of a migration stay applied. The idle root must end before it is retried, or the queue will "
+        "return.",
+        f"- `KILL {scene.holders[1]};` Ends the root session, which rolls back its open transaction and releases its "
+        "locks.",
     ]

@@ -15,8 +15,8 @@ from tests.status.looking import kinds, scene, status, status_when
 pytestmark = pytest.mark.usefixtures("impatient")
 
 WORDS = {
-    "mysql": ("KILL QUERY {}", "KILL {}"),
-    "postgresql": ("SELECT pg_cancel_backend({})", "SELECT pg_terminate_backend({})"),
+    "mysql": ("KILL QUERY {};", "KILL {};"),
+    "postgresql": ("SELECT pg_cancel_backend({});", "SELECT pg_terminate_backend({});"),
 }
 
 
@@ -43,8 +43,8 @@ def test_the_metadata_lock_is_told_in_one_sentence_and_its_first_remedy_ends_it(
             rf"`[\w.]+\.orders`, behind an ALTER, behind session {root['id']}, idle in a transaction for [\d.]+ s, "
             r"checked out at `metadata_lock\.py:\d+`\. "
             + re.escape(
-                f"To release it: `{cancel.format(alter['id'])}`, which cancels the ALTER; "
-                f"or `{terminate.format(root['id'])}`, which rolls that transaction back."
+                f"To release it: `{cancel.format(alter['id'])}`, which loses nothing; "
+                f"or `{terminate.format(root['id'])}`, which rolls work back."
             ),
             top["story"],
         )
@@ -85,7 +85,7 @@ def test_stock_mariadb_admits_that_it_cannot_see_the_root(shared_mysql):
 
     top = answer["findings"][0]
     assert f"`{stage.schema}.orders`, probably behind an ALTER, behind a session that cannot be seen" in top["story"]
-    assert top["steps"][0]["statement"] == f"KILL QUERY {pile.ddl}"
+    assert top["steps"][0]["statement"] == f"KILL QUERY {pile.ddl};"
     assert f"session {pile.holders[0]} (idle in a transaction" in " ".join(top["evidence"])
     assert "private-default" not in str(answer)
 

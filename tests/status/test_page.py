@@ -81,7 +81,8 @@ def test_the_cause_and_its_remedy_are_on_the_first_screen_in_any_theme_and_width
         assert len(backgrounds) == 2
 
         page.get_by_role("button", name="Copy").first.click()
-        assert page.evaluate("() => navigator.clipboard.readText()") == "KILL QUERY 815"
+        assert page.evaluate("() => navigator.clipboard.readText()") == "KILL QUERY 815;"
+        expect(page.locator(".steps h3").first).to_have_text("Choose one, the cheapest first")
 
 
 def test_names_keys_and_statements_stay_text(page):

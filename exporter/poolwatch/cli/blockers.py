@@ -9,10 +9,13 @@ from typing import Any
 from poolwatch.cli.collect_once import collect_once, heading
 from poolwatch.cli.options import add_database_arguments
 from poolwatch.cli.terminal import print_lines
-from poolwatch.diagnosis.lock_tree import Node, lock_tree, remedies, suspects, walk
+from poolwatch.diagnosis.lock_tree import Node, identity, lock_tree, pile_ups, suspects, walk
+from poolwatch.diagnosis.remedies import Remedy, remedies
+from poolwatch.diagnosis.words import count
 from poolwatch.model.database import PREPARED, DatabaseSnapshot, LockWait
 
 MAX_SUSPECTS = 10
+_SESSION_FIELDS = ("user", "state", "seconds", "statement", "program", "host", "is_backup", "rows_changed")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,7 +48,7 @@ def _report(db: DatabaseSnapshot) -> Iterator[str]:
     if db.down:
         return
     blind_spots = _blind_spots(db)
-    if waiting := [f"{count} for {kind} locks" for kind, count in db.locks.waiters.items() if count]:
+    if waiting := [f"{number} for {kind} locks" for kind, number in db.locks.waiters.items() if number]:
         yield f"Sessions waiting: {', '.join(waiting)}."
     else:
         yield "No waiting session can be seen." if blind_spots else "No session is waiting for a lock."
@@ -57,10 +60,15 @@ def _report(db: DatabaseSnapshot) -> Iterator[str]:
         yield from ("", f"Suspects, any of which may be innocent ({len(unproven)}):")
         for session in unproven[:MAX_SUSPECTS]:
             yield from _lines(Node((session.id,), session), depth=1)
-    if found := remedies(db):
-        yield from ("", "To release it, try these in order. None has been run.")
-        for remedy in found:
-            yield f"  {remedy.statement};  -- {remedy.effect}"
+    for pile_up in pile_ups(db):
+        if found := remedies(pile_up):
+            waiters = count(len(pile_up.waiters), "session")
+            yield from (
+                "",
+                f"For {waiters} behind {_lock(pile_up.wait)}, choose one, the cheapest first. None has been run.",
+            )
+            for remedy in found:
+                yield "  " + "  ".join(filter(None, (remedy.statement, f"-- {remedy.text}")))
     if blind_spots:
         yield ""
         yield from (f"Note: {spot}" for spot in blind_spots)
@@ -82,7 +90,7 @@ def _headline(node: Node, *, is_top: bool) -> str:
         parts = [f"{len(node.ids)} sessions"]
     else:
         parts = ["prepared transaction" if node.ids == (PREPARED,) else f"session {node.ids[0]}"]
-        parts += [f"user {session.user}"] if session and session.user else []
+        parts += identity(session) if session else ()
     if node.wait:
         parts.append(f"waiting for {_lock(node.wait)}")
     elif session and session.state != "prepared":
@@ -106,15 +114,22 @@ def _as_json(db: DatabaseSnapshot) -> dict[str, Any]:
         "waiters": dict(db.locks.waiters),
         "tree": [_node_as_json(node) for node in lock_tree(db)],
         "suspects": [_node_as_json(Node((one.id,), one)) for one in suspects(db)],
-        "remedies": [asdict(remedy) for remedy in remedies(db)],
+        "remedies": [
+            _remedy_as_json(one, number) for number, pile_up in enumerate(pile_ups(db), 1) for one in remedies(pile_up)
+        ],
         "blind_spots": _blind_spots(db),
     }
+
+
+def _remedy_as_json(remedy: Remedy, pile_up: int) -> dict[str, Any]:
+    fields = ("action", "session_id", "statement", "effect", "cleanup", "loses_work")
+    return {"pile_up": pile_up, "cost": remedy.cost.name.lower(), **{name: getattr(remedy, name) for name in fields}}
 
 
 def _node_as_json(node: Node) -> dict[str, Any]:
     return {
         "sessions": node.ids,
-        **{field: getattr(node.session, field, None) for field in ("user", "state", "seconds", "statement")},
+        **{field: getattr(node.session, field, None) for field in _SESSION_FIELDS},
         "waits_for": node.wait and {"kind": node.wait.kind, "schema": node.wait.schema, "table": node.wait.table},
         "held_up": node.held_up,
         "children": [_node_as_json(child) for child in node.children],

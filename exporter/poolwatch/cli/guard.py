@@ -71,6 +71,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="on PostgreSQL, also cancel inside a transaction block that has changed no table, which aborts the block",
     )
+    group.add_argument(
+        "--assume-no-stored-programs",
+        action="store_true",
+        help="also cancel where the server cannot show whether a procedure or event runs the statement",
+    )
     add_database_arguments(parser)
     add_web_arguments(parser)
 

@@ -1,6 +1,6 @@
 """Removes literals and comments from SQL, which may be cut short anywhere.
 
-Another session's quoting mode cannot be seen. Wherever two readings are possible, the rest is dropped.
+Another session's quoting mode and character set cannot be seen. Where two readings are possible, the rest is cut.
 """
 
 import re
@@ -13,8 +13,12 @@ _STRING = r"{0}(?>(?:[^{0}\\]|\\[^{0}]|{0}{0})*){0}"
 _NUMBER = r"(?<![\w$])(?:\d|\.\d)(?>(?:[eE][-+]\d|[\w.])*)"
 _SINGLE, _DOUBLE = _STRING.format("'"), _STRING.format('"')
 
+# In cp932, gbk and big5, a backtick can be the second byte of a character, whose first may show as ?.
+# Under sql_mode=MSSQL, brackets quote names. After either, nobody can tell where a name ends.
+_FOREIGN = r"(?<=[?\x80-\U0010ffff])"
 MYSQL = re.compile(
-    rf"""(?P<name>`[^`]*+`)
+    rf"""(?P<doubtful>(?:{_FOREIGN}`|`[^`]*+{_FOREIGN}`|\[).*)
+    |(?P<name>`[^`]*+`)
     |(?P<literal>{_SINGLE}|{_DOUBLE}|{_NUMBER})
     |/\*M?!\d*+(?P<code>(?>(?:(?!\*/|/\*|--)[^'"\#`]|`\w*+`)*))\*/  # The server may run such a comment.
     |(?P<comment>/\*(?!M?!).*?\*/|(?:\#|--(?=[\x00-\x20\x7f]|\Z))[^\n]*+)
@@ -30,6 +34,7 @@ POSTGRESQL = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 
+_MAY_OPEN_LITERAL = re.compile(r"""(?:['"#$]|--|/\*).*""", re.DOTALL)
 _LIST = re.compile(r"\?(?: ?, ?\?){3,}")
 
 
@@ -40,6 +45,8 @@ def redact(statement: str, syntax: re.Pattern[str]) -> str:
         match token.lastgroup:
             case "name":
                 return token[0]
+            case "doubtful":
+                return re.sub(_NUMBER, "?", _MAY_OPEN_LITERAL.sub(CUT, token[0]))
             case "literal":
                 return "?"
             case "code":

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from poolwatch.databases.redaction import CUT
-from poolwatch.model.database import Session, SessionState, StatementKind
+from poolwatch.model.database import Session, StatementKind
 
 Table = tuple[str, str]  # Schema and name.
 
@@ -12,7 +13,8 @@ MAX_SHOWN_LENGTH = 1000
 
 _KIND = re.compile(
     r"""(?:SET\ STATEMENT\ .*?\ FOR\ )?[(\ ]*+(?:
-    (?P<ddl>ALTER|CREATE|DROP|RENAME|TRUNCATE|OPTIMIZE|REPAIR|REINDEX|CLUSTER|REFRESH|VACUUM[\ (]+FULL)
+    (?P<ddl>ALTER|CREATE|DROP|RENAME|TRUNCATE|OPTIMIZE|REPAIR|REINDEX|CLUSTER|REFRESH
+        |VACUUM\ FULL|VACUUM\ ?\((?:[^)]*,)?\ ?FULL(?!\ (?:FALSE|OFF)\b))
     |(?P<lock>LOCK|FLUSH|BACKUP)
     |(?P<select>SELECT|WITH(?!.*\b(?:INSERT|(?<!FOR\ )UPDATE|DELETE|MERGE)\b))
     )\b""",
@@ -83,14 +85,12 @@ def count_by_table(statements: Iterable[tuple[str, str]], tables: Sequence[Table
     return counts
 
 
-def session_running(
-    statement: str, schema: str, *, id: int, user: str, state: SessionState, seconds: float | None, system: bool
-) -> Session:
-    """A session with all that its redacted statement tells. An idle one's last statement has no kind."""
-    kind = kind_of(statement) if state in ("active", "waiting") else "other"
-    tables = tables_in(statement, schema) if kind in ("ddl", "lock") else []
+def with_statement(session: Session, statement: str) -> Session:
+    """With all that a redacted statement tells. An idle session's last statement has no kind."""
+    kind = kind_of(statement) if session.state in ("active", "waiting") else "other"
+    tables = tables_in(statement, session.schema) if kind in ("ddl", "lock") else []
     shown = statement if len(statement) <= MAX_SHOWN_LENGTH else statement[:MAX_SHOWN_LENGTH] + CUT
-    return Session(id, user, state, seconds, shown, kind, system, tables[0] if tables else ("", ""), schema)
+    return replace(session, statement=shown, kind=kind, table=tables[0] if tables else ("", ""))
 
 
 def oldest_ddl_seconds(sessions: Iterable[Session]) -> float:

@@ -30,6 +30,7 @@ class Finding:
     steps: Sequence[Step]
     evidence: Sequence[str] = ()
     needs: str = ""  # What it would have to see to say more.
+    alternatives: bool = False  # Whether to choose one of the steps, rather than take each in turn.
 
 
 _SEVERITIES, _ROLES = get_args(Severity), get_args(Role)

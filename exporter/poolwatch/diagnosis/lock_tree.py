@@ -1,10 +1,13 @@
-"""Who holds up whom, as a tree, and the statements that would release it. It runs none of them."""
+"""Who holds up whom, as a tree, and as separate pile-ups."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from poolwatch.model.database import PREPARED, DatabaseSnapshot, Dialect, LockWait, Session
+from poolwatch.diagnosis.findings import facts
+from poolwatch.diagnosis.words import count
+from poolwatch.model.database import DatabaseSnapshot, LockWait, Session
 
 MAX_DEPTH = 20  # Longer chains go on at this level, so that walking the tree never recurses far.
 
@@ -20,12 +23,31 @@ class Node:
     children: list["Node"] = field(default_factory=list)
 
 
-@dataclass(frozen=True, slots=True)
-class Remedy:
-    statement: str
-    effect: str
-    loses_work: bool  # It rolls back a transaction.
-    session_id: int
+class PileUp:
+    """The sessions under one top of the tree."""
+
+    def __init__(self, db: DatabaseSnapshot, top: Node) -> None:
+        self.db, self.top = db, top
+        nodes = [node for _, node in walk(top.children)]
+        self.waiters = {session for node in nodes for session in node.ids}
+        self.waits = list({id(node.wait): node.wait for node in (top, *nodes) if node.wait}.values())
+        self.kinds = {wait.kind for wait in self.waits}
+        self.chain = [top]  # From the root to the largest crowd.
+        while self.chain[-1].children:
+            self.chain.append(max(self.chain[-1].children, key=lambda node: len(node.ids) + node.held_up))
+        assert self.chain[-1].wait
+        self.wait: LockWait = self.chain[-1].wait
+
+    @cached_property
+    def roots(self) -> list[int]:
+        """Its own, and then any others that hold the same lock."""
+        holders = {root.session_id for root in self.db.locks.roots if self.chain[1].ids[0] in root.waiters}
+        return [*self.top.ids, *sorted(holders.difference(self.top.ids))]
+
+
+def pile_ups(db: DatabaseSnapshot) -> Iterator[PileUp]:
+    """The worst first."""
+    return (PileUp(db, top) for top in lock_tree(db) if top.children)
 
 
 def lock_tree(db: DatabaseSnapshot) -> list[Node]:
@@ -109,61 +131,12 @@ def _listed_waiters(db: DatabaseSnapshot) -> int:
     return sum(len(wait.sessions) for wait in db.locks.waits)
 
 
-def remedies(db: DatabaseSnapshot) -> list[Remedy]:
-    """What loses nothing comes first: cancelling a waiting DDL, then a root's statement, then ending a root."""
-    if (words := db.dialect) is None:
-        return []
-    found = [
-        _cancel(
-            session, words, "the waiting statement that others queue behind", "No data is lost; run it again later."
-        )
-        for session in _dams(db)
-        if not session.system
-    ]
-    for root in dict.fromkeys(root.session_id for root in db.locks.roots):
-        found += _for_root(db.sessions[root], words)
-    distinct = {remedy.statement: remedy for remedy in found}  # In a cycle, a waiting DDL is also a root.
-    return sorted(distinct.values(), key=lambda remedy: remedy.loses_work)
-
-
-def _cancel(session: Session, words: Dialect, what: str, outcome: str) -> Remedy:
-    loses_work = session.cancel_aborts == "transaction"
-    effect = f"Cancels {what}. {'That also rolls back its transaction.' if loses_work else outcome}"
-    return Remedy(words.cancel_statement(session.id), effect, loses_work, session.id)
-
-
-def _dams(db: DatabaseSnapshot) -> Iterator[Session]:
-    blockers = {blocker for wait in db.locks.waits for blocker in wait.blockers}
-    # Where blockers cannot be seen, other waiters of the same kind may be behind a waiting DDL.
-    unexplained: dict[str, set[int]] = defaultdict(set)
-    for wait in db.locks.waits:
-        if not wait.blockers:
-            unexplained[wait.kind].update(wait.sessions)
-    for wait in db.locks.waits:
-        # Tables stay marked for flushing after the FLUSH is cancelled, so that would free nobody.
-        if wait.kind in ("metadata", "global"):
-            others = unexplained[wait.kind]
-            for member in wait.sessions:
-                session = db.sessions.get(member)
-                if session and session.takes_strong_lock and (member in blockers or len(others) > (member in others)):
-                    yield session
-
-
-def _for_root(session: Session, words: Dialect) -> Iterator[Remedy]:
-    if session.id == PREPARED:
-        yield Remedy(words.list_prepared, "Lists prepared transactions, which have no session to end.", False, PREPARED)
-        effect = "Rolls one back. Ask its transaction manager first: other parts of it may have committed."
-        yield Remedy(words.roll_back_prepared, effect, True, PREPARED)
-        return
-    if session.system:
-        return  # Ending replication or one of the server's own threads trades one incident for another.
-    if session.state == "active" and session.kind == "ddl":
-        outcome = "No data is lost, only its progress; undoing that can take a while."
-        yield _cancel(session, words, "the running DDL that holds the lock", outcome)
-    elif session.state in ("active", "waiting"):
-        kept = "If it is inside a transaction, its locks stay until that ends."
-        outcome = kept if session.cancel_aborts == "statement" else "No data is lost."
-        yield _cancel(session, words, "the root's statement", outcome)
-    if session.kind != "ddl":
-        effect = "Ends the root session, which rolls back its open transaction and releases its locks."
-        yield Remedy(words.terminate_statement(session.id), effect, True, session.id)
+def identity(session: Session, quote: Callable[[str], str] = str) -> tuple[str, ...]:
+    """What a person needs in order to judge a session. It names the client's host, so it is not for /metrics."""
+    return facts(
+        "replication's or the server's own" if session.system else session.user and f"user {quote(session.user)}",
+        session.program and f"program {quote(session.program)}",
+        session.is_backup and "a backup",
+        session.host and f"from {quote(session.host)}",
+        session.rows_changed is not None and f"{count(session.rows_changed, 'row')} changed",
+    )

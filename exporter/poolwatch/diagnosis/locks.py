@@ -2,27 +2,27 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from itertools import islice
+from itertools import islice, takewhile
 
 from poolwatch.diagnosis import thresholds
 from poolwatch.diagnosis.findings import Finding, Step, facts, severity
 from poolwatch.diagnosis.holders import Holder, workers_waiting
-from poolwatch.diagnosis.lock_tree import Node, Remedy, lock_tree, remedies, suspects, walk
+from poolwatch.diagnosis.lock_tree import PileUp, identity, pile_ups, suspects
 from poolwatch.diagnosis.observation import Observation
+from poolwatch.diagnosis.remedies import COST_WORDS, MAX_SHOWN, remedies
 from poolwatch.diagnosis.words import code, count, listed, place, sentence, span, table_name, wait
-from poolwatch.model.database import PREPARED, DatabaseSnapshot, LockKind, LockWait, Session
+from poolwatch.model.database import PREPARED, DatabaseSnapshot, LockKind, Session
 
 _MAX_PILE_UPS = 5  # Of one server.
 _MAX_LINKS = 3
-_MAX_REMEDIES = 3  # Of those that lose nothing, and again of those that do.
 _FORMING_SECONDS = 1.0  # A crowd that has stood this long is shown before it would page anyone.
 
 
 def lock_findings(seen: Observation, db: DatabaseSnapshot, holders: Mapping[int, Holder]) -> Iterator[Finding]:
-    pile_ups = (_PileUp(db, top, holders) for top in lock_tree(db) if top.children)
-    for pile_up in islice((one for one in pile_ups if one.matters), _MAX_PILE_UPS):
-        yield pile_up.finding(seen)
-    for kind in sorted(db.locks.waiters.keys() - {one.kind for one in db.locks.waits}):
+    stories = (_Story(seen, one, holders) for one in pile_ups(db))
+    for story in islice((one for one in stories if one.matters), _MAX_PILE_UPS):
+        yield story.finding()
+    for kind in sorted(db.locks.waiters.keys() - {one.kind for one in db.locks.waits} - {"user"}):
         if (waiters := db.locks.waiters[kind]) >= _crowd(kind):
             yield _counted_only(db, kind, waiters)
 
@@ -31,39 +31,39 @@ def _crowd(kind: LockKind) -> int:
     return thresholds.DB_ROW_LOCK_WAITERS if kind == "row" else thresholds.DB_LOCK_WAITERS
 
 
-class _PileUp:
-    def __init__(self, db: DatabaseSnapshot, top: Node, holders: Mapping[int, Holder]) -> None:
-        self.db, self.top, self.holders = db, top, holders
-        nodes = [node for _, node in walk(top.children)]
-        self.waiters = {session for node in nodes for session in node.ids}
-        self.oldest = max(node.wait.oldest_seconds for node in nodes if node.wait)
-        self.chain = [top]  # From the root to the largest crowd.
-        while self.chain[-1].children:
-            self.chain.append(max(self.chain[-1].children, key=lambda node: len(node.ids) + node.held_up))
-        assert self.chain[-1].wait
-        self.wait: LockWait = self.chain[-1].wait
+class _Story:
+    def __init__(self, seen: Observation, pile_up: PileUp, holders: Mapping[int, Holder]) -> None:
+        self.seen, self.pile_up, self.holders = seen, pile_up, holders
+        self.db, self.top, self.chain, self.wait = pile_up.db, pile_up.top, pile_up.chain, pile_up.wait
+        self.held = [holders[session] for session in pile_up.waiters if session in holders]
+        self.starves_a_pool = any(one.pool.waiters for one in self.held)
+        # Sessions may wait for a named lock for ever by design, as standbys do. They count only if more wait on them.
+        self.hurts_callers = self.starves_a_pool or self._holds_up_requests()
+        counted = [one for one in pile_up.waits if one.kind != "user" or self.hurts_callers]
+        self.oldest = max((one.oldest_seconds for one in counted), default=0.0)
+        self.crowded = sum(len(one.sessions) for one in counted) >= _crowd(self.wait.kind)
         # Where blockers cannot be seen, a waiting DDL stands beside the crowd that it probably holds up.
-        others = () if top.ids else (node for node in top.children if node is not self.chain[1])
+        others = () if self.top.ids else (node for node in self.top.children if node is not self.chain[1])
         beside = (node.session for node in others if node.wait and node.wait.kind == self.wait.kind)
-        self.dam = next((one for one in beside if one and one.takes_strong_lock), None)
-        self.pools = Counter(holders[session].pool.name for session in self.waiters if session in holders)
-        self.crowded = len(self.waiters) >= _crowd(self.wait.kind)
+        self.blocking_ddl = next((one for one in beside if one and one.takes_strong_lock), None)
+        self.pools = Counter(one.pool.name for one in self.held)
+
+    def _holds_up_requests(self) -> bool:
+        """An operation that holds one of the waiting connections began before it took that."""
+        began = (one.now.oldest_at for one in self.seen.longest_operations)
+        return any(at is not None and at <= holder.checkout.since for at in began for holder in self.held)
 
     @property
     def matters(self) -> bool:
-        # One session may wait on a named lock for ever by design, as a standby does.
-        long = self.oldest > thresholds.DB_LOCK_WAIT_SECONDS and self.wait.kind != "user"
-        starves_a_pool = any(self.holders[one].pool.waiters for one in self.waiters if one in self.holders)
-        return long or starves_a_pool or (self.crowded and self.oldest >= _FORMING_SECONDS)
+        long = self.oldest > thresholds.DB_LOCK_WAIT_SECONDS
+        return long or self.starves_a_pool or (self.crowded and self.oldest >= _FORMING_SECONDS)
 
-    def finding(self, seen: Observation) -> Finding:
-        db, waiters = self.db, len(self.waiters)
-        roots = {root.session_id for root in db.locks.roots if self.chain[1].ids[0] in root.waiters}
-        others = sorted(roots.difference(self.top.ids))
-        fixes = [one for one in remedies(db) if one.session_id in self.waiters or one.session_id in roots]
-        fixes.sort(key=lambda one: (one.loses_work, one.session_id in others))
-        safe, lossy = ([one for one in fixes if one.loses_work is loses][:_MAX_REMEDIES] for loses in (False, True))
-        release = "; or ".join(map(self._offer, [*safe[:1], *lossy][:2]))
+    def finding(self) -> Finding:
+        db, waiters = self.db, len(self.pile_up.waiters)
+        others = self.pile_up.roots[len(self.top.ids) :]
+        choices = remedies(self.pile_up, proven_harmful=self.hurts_callers)[:MAX_SHOWN]
+        offered = takewhile(lambda one: one.statement, choices[:2])
+        release = "; or ".join(f"{code(one.statement)}, which {COST_WORDS[one.cost]}" for one in offered)
         return Finding(
             "lock-pile-up",
             severity(critical=self.crowded and self.oldest > thresholds.DB_LOCK_WAIT_SECONDS),
@@ -71,28 +71,35 @@ class _PileUp:
             "database",
             db.target,
             f"{count(waiters, 'session')} on {code(db.target)} {wait(waiters)} for {self._lock()}",
-            " ".join(facts(self._story(seen), release and f"To release it: {release}.")),
-            [Step(one.effect, one.statement, one.loses_work) for one in safe + lossy]
+            " ".join(facts(self._story(), release and f"To release it: {release}.")),
+            [Step(one.text, one.statement, one.loses_work) for one in choices]
             or [Step("Find what holds the lock, and let it finish. Hold back schema changes until then.")],
             facts(
                 f"The longest wait is {span(self.oldest)}.",
                 not self.top.ids and _suspects(db),
                 others and f"The lock is also held by {listed([_name(one) for one in others])}; all must let go.",
-                *(_quote(one) for one in (self.dam, *(node.session for node in self.chain[:-1][:_MAX_LINKS])) if one),
+                *(
+                    _quote(one)
+                    for one in (self.blocking_ddl, *(node.session for node in self.chain[:-1][:_MAX_LINKS]))
+                    if one
+                ),
             ),
             "" if self.top.ids else _what_would_name_the_root(db),
+            alternatives=True,
         )
 
     def _lock(self) -> str:
-        name = table_name(self.wait.schema, self.wait.table) or (self.dam and table_name(*self.dam.table))
+        name = table_name(self.wait.schema, self.wait.table) or (
+            self.blocking_ddl and table_name(*self.blocking_ddl.table)
+        )
         return f"a {self.wait.kind} lock{f' on {code(name)}' if name else ''}"
 
-    def _story(self, seen: Observation) -> str:
+    def _story(self) -> str:
         between = self.chain[-2:0:-1]
         links = [f"behind {_waiter(node.ids[0], node.session)}" for node in between[:_MAX_LINKS]]
         links += facts(
             len(between) > _MAX_LINKS and f"behind {len(between) - _MAX_LINKS:,} more",
-            self.dam and f"probably behind {_waiter(self.dam.id, self.dam)}",
+            self.blocking_ddl and f"probably behind {_waiter(self.blocking_ddl.id, self.blocking_ddl)}",
             f"behind {self._root()}",
         )
         waits_for = f"for {self._lock()}, {', '.join(links)}"
@@ -101,7 +108,7 @@ class _PileUp:
             return sentence(f"{count(crowd, 'session')} {wait(crowd)} {waits_for}")
         [(name, waiting)] = self.pools.most_common(1)
         pool = next(one.pool for one in self.holders.values() if one.pool.name == name)
-        workers = workers_waiting(seen, name)
+        workers = workers_waiting(self.seen, name)
         # A pool lists only its oldest checkouts, and only those held for a while.
         some = "" if waiting >= pool.in_use else f"{'at least ' * (len(pool.checkouts) < pool.in_use)}{waiting:,} of "
         held = count(pool.in_use, "connection")
@@ -114,16 +121,6 @@ class _PileUp:
         root, holder = self.top.session, self.holders.get(self.top.ids[0])
         site = holder and holder.checkout.site and f"checked out at {place(holder.checkout.site)}"
         return ", ".join(facts(_name(self.top.ids[0]), root and root.id != PREPARED and _doing(root), site))
-
-    def _offer(self, remedy: Remedy) -> str:
-        if remedy.session_id == PREPARED:
-            effect = "rolls it back" if remedy.loses_work else "lists prepared transactions"
-        elif self.db.dialect and remedy.statement == self.db.dialect.cancel_statement(remedy.session_id):
-            verb = _verb(self.db.sessions.get(remedy.session_id))
-            effect = f"cancels the {verb}{' and rolls back its transaction' if remedy.loses_work else ''}"
-        else:
-            effect = "rolls that transaction back"
-        return f"{code(remedy.statement)}, which {effect}"
 
 
 def _name(session_id: int) -> str:
@@ -157,9 +154,9 @@ def _doing(session: Session) -> str:
 def _quote(session: Session) -> str:
     if session.id == PREPARED:
         return ""
-    whose = "the server's own" if session.system else f"of user {code(session.user)}"
     ran = f"{'last ran' if session.state.startswith('idle') else 'runs'} {code(session.statement)}"
-    return f"Session {session.id}, {whose}, {ran if session.statement else 'shows no statement'}."
+    who = ", ".join(identity(session, code))
+    return f"Session {session.id} ({who}) {ran if session.statement else 'shows no statement'}."
 
 
 def _suspects(db: DatabaseSnapshot) -> str:

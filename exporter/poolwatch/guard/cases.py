@@ -68,7 +68,7 @@ def verdict(case: Case, look: Look, policy: Policy, attempts: Sequence[float]) -
     now = look.ended
     if case.seen_at != now or now - case.since < case.offence.patience:
         return None
-    if case.offence.spared_because:
+    if case.offence.spared:
         return "spared"
     if not policy.kill:
         return "reported"

@@ -1,16 +1,16 @@
 """Which statements break the user's limits at one instant, and which of them must be left alone. Pure."""
 
-import re
 from dataclasses import dataclass
 
+from poolwatch.diagnosis.lock_tree import pile_ups
+from poolwatch.diagnosis.remedies import Remedy, cancelling, remedies
 from poolwatch.guard.held_up import held_up_by
-from poolwatch.model.database import DatabaseSnapshot, Session
+from poolwatch.model.database import Cost, DatabaseSnapshot, Dialect, Session
 from poolwatch.model.guard import Reason
 
 # A SELECT's age includes its waits for locks, so one that has only just got its lock is given time to finish.
 _SELECT_GRACE_SECONDS = 1.0
-_LOCKS_OR_WRITES = re.compile(r"\b(?:FOR (?:NO KEY |KEY )?(?:UPDATE|SHARE)|LOCK IN SHARE MODE|INTO)\b", re.IGNORECASE)
-_REBUILDS_IN_PLACE = re.compile(r"(?:SET STATEMENT .*? FOR )?(?:REPAIR|OPTIMIZE)\b", re.IGNORECASE)
+_FLAGS = {Cost.EMPTY_TRANSACTION: "--abort-empty-transactions", Cost.UNVERIFIED: "--assume-no-stored-programs"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,8 +20,16 @@ class Policy:
     select_seconds: float | None = None
     exempt_users: frozenset[str] = frozenset()
     abort_empty_transactions: bool = False
+    assume_no_stored_programs: bool = False
     cancels_per_minute: int = 10
     kill: bool = False
+
+    def accepts(self, cost: Cost) -> bool:
+        allowed = {
+            Cost.EMPTY_TRANSACTION: self.abort_empty_transactions,
+            Cost.UNVERIFIED: self.assume_no_stored_programs,
+        }
+        return cost is Cost.NONE or allowed.get(cost, False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,21 +37,54 @@ class Offence:
     session: Session
     reason: Reason
     patience: float  # For how many seconds it must go on.
-    held_up: int = 0
-    spared_because: str = ""
+    held_up: int
+    remedy: Remedy  # The cancel.
+    first_remedy: Remedy  # Of its pile-up, which may be another.
+    spared: bool
+
+    @property
+    def advice(self) -> str:
+        """For the log: what the cancel costs, and what else a person could do."""
+        parts = [self.remedy.text]
+        if self.spared and self.remedy.cost in _FLAGS:
+            parts.append(f"{_FLAGS[self.remedy.cost]} allows that.")
+        if self.first_remedy != self.remedy:
+            parts += ["The first remedy is another:", self.first_remedy.statement, self.first_remedy.text]
+        return " ".join(filter(None, parts))
 
 
 def offences(db: DatabaseSnapshot, policy: Policy) -> list[Offence]:
-    """DDL first, and the oldest first, since the others may be queued behind it."""
-    found = []
+    """DDL first; then the cheapest to cancel; then the oldest, since the others may be queued behind it."""
+    charged: list[tuple[Session, Reason, float, int]] = []
     for session in db.sessions.values():
         if session.system or session.user in policy.exempt_users or session.seconds is None:
             continue
         if session.kind == "ddl" and (count := len(held_up_by(session, db))) >= policy.ddl_waiters:
-            found.append(Offence(session, "blocking_ddl", policy.ddl_seconds, count, _why_spared(session, policy)))
+            charged.append((session, "blocking_ddl", policy.ddl_seconds, count))
         elif _is_long_select(session, policy):
-            found.append(Offence(session, "long_select", _SELECT_GRACE_SECONDS, 0, _why_spared(session, policy)))
-    return sorted(found, key=lambda one: (one.reason != "blocking_ddl", -(one.session.seconds or 0), one.session.id))
+            charged.append((session, "long_select", _SELECT_GRACE_SECONDS, 0))
+    if not (charged and db.dialect):
+        return []
+    plans = [remedies(one) for one in pile_ups(db)]
+    found = []
+    for session, reason, patience, count in charged:
+        remedy, first = _planned(db, session, db.dialect, plans)
+        found.append(Offence(session, reason, patience, count, remedy, first, not policy.accepts(remedy.cost)))
+    return sorted(
+        found,
+        key=lambda one: (one.reason != "blocking_ddl", one.remedy.cost, -(one.session.seconds or 0), one.session.id),
+    )
+
+
+def _planned(
+    db: DatabaseSnapshot, session: Session, dialect: Dialect, plans: list[list[Remedy]]
+) -> tuple[Remedy, Remedy]:
+    for plan in plans:
+        for remedy in plan:
+            if (remedy.action, remedy.session_id) == ("cancel", session.id):
+                return remedy, plan[0]
+    remedy = cancelling(db, session, dialect)  # It is in no pile-up, as a long SELECT need not be.
+    return remedy, remedy
 
 
 def _is_long_select(session: Session, policy: Policy) -> bool:
@@ -51,15 +92,3 @@ def _is_long_select(session: Session, policy: Policy) -> bool:
     if policy.select_seconds is None or session.kind != "select" or session.state != "active":
         return False
     return (session.seconds or 0) >= policy.select_seconds
-
-
-def _why_spared(session: Session, policy: Policy) -> str:
-    if session.cancel_aborts == "transaction":
-        return "cancelling it would roll back a transaction that may have written something"
-    if session.kind == "select" and _LOCKS_OR_WRITES.search(session.statement):
-        return "it locks rows or stores its result, so it is part of a write"
-    if session.state == "active" and _REBUILDS_IN_PLACE.match(session.statement):
-        return "cancelling REPAIR or OPTIMIZE can corrupt a MyISAM table"
-    if session.cancel_aborts == "empty_transaction" and not policy.abort_empty_transactions:
-        return "it may be in a transaction block, which cancelling would abort; --abort-empty-transactions allows that"
-    return ""

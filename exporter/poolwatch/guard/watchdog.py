@@ -109,7 +109,7 @@ class Watchdog:
         """It records at once any outcome that needs no action."""
         due = verdict(self._cases[session], look, self._policy, self._attempts) if session in self._cases else None
         if due and due != "cancel" and due not in self._cases[session].told:
-            self._record(session, due, self._cases[session].offence.spared_because)
+            self._record(session, due, self._cases[session].offence.advice)
         return due
 
     def _cancel(self, session: int) -> None:
@@ -123,9 +123,9 @@ class Watchdog:
             self._record(session, "failed", f"the connection was lost, perhaps after the cancel arrived: {error}")
             raise
         else:
-            self._record(session, "cancelled")
+            self._record(session, "cancelled", self._cases[session].offence.advice)
 
-    def _record(self, session_id: int, outcome: Outcome, why: str = "") -> None:
+    def _record(self, session_id: int, outcome: Outcome, why: str) -> None:
         case = self._cases[session_id]
         self._cases[session_id] = replace(case, told=case.told | {outcome})
         offence, session = case.offence, case.offence.session
@@ -136,8 +136,8 @@ class Watchdog:
         # Whatever comes from the server goes through repr, so that it cannot forge a line or drive a terminal.
         log.log(
             logging.ERROR if outcome == "failed" else logging.WARNING,
-            f"%s: guard {_WORDS[outcome]} session %d of %r, whose statement {charge}: %r%s",
-            *(self._target.name, session.id, session.user, session.statement, f"; {why!r}" if why else ""),
+            f"%s: guard {_WORDS[outcome]} session %d of %r, whose statement {charge}: %r; %r",
+            *(self._target.name, session.id, session.user, session.statement, why),
         )
         self._actions[offence.reason, outcome] += 1
 

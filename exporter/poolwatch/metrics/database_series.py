@@ -1,14 +1,20 @@
 """Turns a server's users, waits and roots into a bounded number of series."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from heapq import nlargest
 
+from poolwatch.diagnosis.lock_tree import pile_ups
+from poolwatch.diagnosis.remedies import MAX_SHOWN, remedies
 from poolwatch.model.database import DatabaseSnapshot, RootBlocker, Session
 from poolwatch.model.labels import OTHER, SYSTEM_USER
 
 MAX_USERS = 50
 MAX_TABLES = 100  # For each metric that has a table label; the ones with most waiters are kept.
+MAX_PILE_UPS = 3  # With remedies, for each kind of lock.
+# A program's name often goes on with a client's address or a process id.
+_PROGRAM = re.compile(r"[A-Za-z_ -]{0,40}")
 
 Labels = tuple[str, ...]
 
@@ -81,6 +87,29 @@ def _oldest(sessions: Iterable[Session]) -> int:
 def root_ids(db: DatabaseSnapshot) -> Mapping[Labels, int]:
     named, _ = _root_groups(db)
     return {key: _oldest(db.sessions[root.session_id] for root in roots) for key, roots in named.items()}
+
+
+def root_programs(db: DatabaseSnapshot) -> Mapping[Labels, int]:
+    names = ((key, _PROGRAM.findall(db.sessions[root].program)[0].strip("_ -")) for key, root in root_ids(db).items())
+    return {(*key, name): 1 for key, name in names if name}
+
+
+def root_rows_changed(db: DatabaseSnapshot) -> Mapping[Labels, int]:
+    return {key: rows for key, root in root_ids(db).items() if (rows := db.sessions[root].rows_changed) is not None}
+
+
+def remedy_ids(db: DatabaseSnapshot) -> Mapping[Labels, int]:
+    """A pile-up is listed under each kind of lock that its sessions wait for, since each kind has its own alert."""
+    series: dict[Labels, int] = {}
+    listed: Counter[str] = Counter()
+    for pile_up in pile_ups(db):
+        # Named locks have no alert, and their standbys would keep a series for ever.
+        kinds = [kind for kind in pile_up.kinds if kind != "user" and listed[kind] < MAX_PILE_UPS]
+        listed.update(kinds)
+        for rank, one in enumerate(remedies(pile_up)[:MAX_SHOWN] if kinds else (), 1):
+            about = pile_up.wait.schema, pile_up.wait.table, one.template, one.cost.name.lower(), one.text
+            series |= {(kind, str(listed[kind]), str(rank), *about): one.session_id or 0 for kind in kinds}
+    return series
 
 
 def _oldest_by_table(db: DatabaseSnapshot, found: Iterable[tuple[Labels, Session]]) -> Mapping[Labels, int]:

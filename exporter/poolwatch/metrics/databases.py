@@ -125,6 +125,25 @@ _LOCKS = (
         *_ROOT,
     ),
     _gauge(
+        "root_blocker_program_info",
+        "Always 1. The oldest root's program, as it names itself, up to the first digit or sign.",
+        series.root_programs,
+        *_ROOT,
+        "program",
+    ),
+    _gauge(
+        "root_blocker_rows_changed",
+        "Rows that the oldest root's transaction has changed.",
+        series.root_rows_changed,
+        *_ROOT,
+    ),
+    _gauge(
+        "remedy_session_id",
+        "The session id to put in place of <id> in a remedy's statement. Rank 1 is the cheapest. Never sum it.",
+        series.remedy_ids,
+        *("kind", "pile_up", "rank", *_TABLE, "statement", "cost", "effect"),
+    ),
+    _gauge(
         "waiting_ddl_session_id",
         "The session id of the oldest DDL or LOCK statement that waits for a table. Never sum it.",
         series.waiting_ddl_ids,

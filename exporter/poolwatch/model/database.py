@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Literal
 
 LockKind = Literal["metadata", "row", "global", "flush", "table", "user"]
@@ -16,21 +17,41 @@ TaskPhase = Literal["pending", "working"]
 PREPARED = 0  # The session id that stands for prepared transactions, which belong to no session.
 
 
+class Cost(IntEnum):
+    """The worst that a remedy can do, from the least to the most."""
+
+    NONE = 0
+    UNVERIFIED = 1  # Harmless, unless a stored program runs the statement, which the server does not show.
+    EMPTY_TRANSACTION = 2
+    ROLLBACK = 3
+    BACKUP = 4
+    HALF_DONE = 5
+    DAMAGE = 6
+
+
+@dataclass(frozen=True, slots=True)
+class Form:
+    """A kind of statement, and what cancelling it costs when it stands alone."""
+
+    name: str
+    cost: Cost
+    harm: str = ""  # The cost, in words.
+    cleanup: str = ""
+    only_while_waiting: bool = False  # Once it has its metadata locks, its cost is unknown.
+
+
+UNKNOWN_FORM = Form("statement", Cost.HALF_DONE, "It may leave work half done.")
+
+
 @dataclass(frozen=True, slots=True)
 class Dialect:
     """The engine's own words for each remedy, with <id> in place of a session's id."""
 
     engine: str
-    cancel: str  # Stops a statement, and loses nothing.
+    cancel: str  # Stops a statement, and keeps its session.
     terminate: str  # Ends a session, which rolls back its transaction.
     list_prepared: str  # Finds prepared transactions, which have no session to end.
     roll_back_prepared: str
-
-    def cancel_statement(self, session_id: int) -> str:
-        return self.cancel.replace("<id>", str(session_id))
-
-    def terminate_statement(self, session_id: int) -> str:
-        return self.terminate.replace("<id>", str(session_id))
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +65,14 @@ class Session:
     system: bool = False  # The server's own, or replication's.
     table: tuple[str, str] = ("", "")  # The schema and table that a DDL statement names first.
     schema: str = ""  # The default for names in its statement.
+    # The rest may be known only of sessions that a remedy could name. The defaults prove nothing harmless.
+    form: Form = UNKNOWN_FORM
+    top_level: bool | None = None  # Whether the client sent the statement, rather than a stored program running it.
     cancel_aborts: CancelScope = "statement"
+    program: str = ""  # As the client names itself.
+    host: str = ""
+    is_backup: bool = False
+    rows_changed: int | None = None  # By its open transaction.
 
     @property
     def takes_strong_lock(self) -> bool:

@@ -38,11 +38,14 @@ def test_blockers_prints_the_tree_and_the_remedies_and_runs_none(sighted, capsys
     assert main(["blockers", "--db", sighted.server.monitor_url]) == 0
     text = capsys.readouterr().out
     expected = [
-        f"ROOT session {scene.holders[0]}, user app, idle in transaction",
+        f"ROOT session {scene.holders[0]}, user app, ",
+        "from localhost, 0 rows changed, idle in transaction",
         "holding up 5",
-        f"    session {scene.ddl}, user app, waiting for a metadata lock on {sighted.schema}.orders",
+        f"    session {scene.ddl}, user app, ",
+        f"waiting for a metadata lock on {sighted.schema}.orders",
         "ALTER TABLE orders ADD COLUMN note VARCHAR(?) DEFAULT ?",
         "        4 sessions, waiting",
+        "choose one, the cheapest first",
         f"KILL QUERY {scene.ddl};",
         f"KILL {scene.holders[0]};  -- Ends the root session, which rolls back",
     ]

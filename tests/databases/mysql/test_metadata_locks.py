@@ -1,8 +1,8 @@
 import pytest
 
-from poolwatch.diagnosis.lock_tree import remedies
 from poolwatch.model.database import PREPARED
 from tests.databases.mysql.looking import TURN_ON_AND_OFF, exposition, look, missing, roots
+from tests.remedies.scenes import plan
 from tests.servers.processes import wait_until
 
 GLOBAL_WAIT = ("Waiting for global read lock", "Waiting for backup lock")
@@ -19,9 +19,9 @@ def test_the_idle_holder_is_the_only_root_and_not_the_older_innocent_transaction
 
 def test_the_first_remedy_really_frees_the_readers_and_keeps_the_holders_transaction(sighted):
     scene = sighted.pile_up(readers=3)
-    first, second = remedies(look(sighted.server))
-    assert (first.statement, first.loses_work) == (f"KILL QUERY {scene.ddl}", False)
-    assert (second.statement, second.loses_work) == (f"KILL {scene.holders[0]}", True)
+    first, second = plan(look(sighted.server))
+    assert (first.statement, first.loses_work) == (f"KILL QUERY {scene.ddl};", sighted.server.is_mariadb)
+    assert (second.statement, second.loses_work) == (f"KILL {scene.holders[0]};", True)
     sighted.execute(first.statement)
     for reader in scene.readers:
         sighted.answer(reader)
@@ -57,7 +57,7 @@ def test_lock_tables_write_is_the_root_though_it_has_no_transaction(sighted):
     sighted.crowd(3)
     db = look(sighted.server)
     assert roots(db) == {(locker, "metadata", "orders", 3)}
-    assert [remedy.statement for remedy in remedies(db)] == [f"KILL {locker}"]
+    assert [remedy.statement for remedy in plan(db)] == [f"KILL {locker};"]
 
 
 def test_a_running_alter_is_itself_the_root_and_cancelling_it_frees_the_readers(sighted):
@@ -67,7 +67,7 @@ def test_a_running_alter_is_itself_the_root_and_cancelling_it_frees_the_readers(
     assert roots(db) == {(alter, "metadata", "orders", 4)}
     assert exposition(db).value("db_blocking_ddl_session_id", table="orders") == alter
     assert exposition(db).series("db_waiting_ddl_session_id") == []
-    (remedy,) = remedies(db)
+    (remedy,) = plan(db)
     sighted.execute(remedy.statement)
     sighted.answer(readers[0])
 
@@ -134,7 +134,7 @@ def test_a_flush_stuck_behind_a_long_select_names_that_select(sighted):
     sighted.block("SELECT SLEEP(600) FROM customers", "User sleep")
     db = wait_until(lambda: (db := look(sighted.server)).locks.roots and db)
     assert (db.locks.waiters["flush"], roots(db)) == (3, {(select, "flush", "orders", 3)})
-    assert remedies(db)[0].statement == f"KILL QUERY {select}"
+    assert plan(db)[0].statement == f"KILL QUERY {select};"
 
 
 def test_a_myisam_writer_waits_for_the_running_reader_and_not_for_an_idle_one(stock):
@@ -170,7 +170,7 @@ def test_a_server_that_hides_metadata_locks_gives_waiters_and_the_ddl_but_blames
     assert metrics.value("db_source_available", source="metadata_locks") == 0
     assert metrics.value("db_waiting_ddl_session_id", schema=blind.schema, table="orders") == scene.ddl
     assert metrics.series("db_root_blockers") == metrics.series("db_table_lock_waiters") == []
-    assert [remedy.statement for remedy in remedies(db)] == [f"KILL QUERY {scene.ddl}"]
+    assert [remedy.statement for remedy in plan(db)] == [f"KILL QUERY {scene.ddl};"]
 
 
 def test_the_printed_fix_applied_during_an_incident_finds_the_root_or_blames_nobody(blind):

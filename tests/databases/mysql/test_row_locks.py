@@ -4,9 +4,10 @@ import pymysql
 import pytest
 
 from poolwatch.databases.mysql.innodb import MAX_ROW_WAITERS
-from poolwatch.diagnosis.lock_tree import lock_tree, remedies
+from poolwatch.diagnosis.lock_tree import lock_tree
 from poolwatch.model.database import PREPARED
 from tests.databases.mysql.looking import exposition, look, reader_for, roots, skipped, statements_sent_by_monitor
+from tests.remedies.scenes import plan
 from tests.servers.processes import wait_until
 
 HOLD = ("BEGIN", "UPDATE orders SET n = 1 WHERE id = 1")
@@ -52,7 +53,7 @@ def test_an_orphaned_xa_transaction_is_a_root_with_its_own_remedy(stock):
     db = look(stock.server)
     assert roots(db) == {(PREPARED, "row", "orders", 2)}
     assert exposition(db).value("db_sessions", state="prepared") == 1
-    assert [remedy.statement for remedy in remedies(db)] == ["XA RECOVER", "XA ROLLBACK '<xid>'"]
+    assert [remedy.statement for remedy in plan(db)] == ["XA RECOVER;"]
 
 
 def test_above_the_gate_the_count_is_exact_no_costly_table_is_read_and_no_victim_is_blamed(sighted):

@@ -177,7 +177,7 @@ def test_a_consumer_that_is_off_shows_as_a_missing_source(mysql):
     switch = "UPDATE performance_schema.setup_consumers SET ENABLED = '{}' WHERE NAME = 'global_instrumentation'"
     mysql.execute(switch.format("NO"))
     try:
-        assert missing(look(mysql)).keys() == {"metadata_locks", "open_tables"}
+        assert missing(look(mysql)).keys() == {"metadata_locks", "open_tables", "stored_programs"}
     finally:
         mysql.execute(switch.format("YES"))
 

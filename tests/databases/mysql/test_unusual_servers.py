@@ -129,6 +129,6 @@ def test_mysql_with_performance_schema_off_flags_it_and_still_counts_waiters():
         stage.row_waiters(1, "UPDATE customers SET n = 2")
         stage.block("ALTER TABLE customers ADD COLUMN c INT")
         db = look(server)
-    assert missing(db).keys() == {"metadata_locks", "row_locks", "open_tables"}
+    assert missing(db).keys() == {"metadata_locks", "row_locks", "stored_programs", "open_tables"}
     assert all("performance_schema=ON" in fix for fix in missing(db).values())
     assert (db.locks.waiters["metadata"], db.locks.waiters["row"], db.locks.roots) == (1, 1, ())

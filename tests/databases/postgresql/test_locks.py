@@ -7,8 +7,8 @@ import pytest
 from poolwatch.databases import collecting
 from poolwatch.databases.postgresql.lock_queues import MODES
 from poolwatch.databases.target import TaskTable
-from poolwatch.diagnosis.lock_tree import remedies
 from poolwatch.model.database import PREPARED
+from tests.remedies.scenes import plan
 from tests.servers.processes import wait_until
 from tests.staging.postgresql import staged
 
@@ -33,8 +33,8 @@ def test_a_pile_up_is_traced_through_the_alter_to_the_idle_transaction(stage, re
 
 def test_the_first_remedy_is_postgresqls_own_and_clears_the_pile_up(stage, reader):
     scene = stage.pile_up(3)
-    cancel, terminate = remedies(reader.snapshot())
-    assert terminate.statement == f"SELECT pg_terminate_backend({scene.holders[0]})"
+    cancel, terminate = plan(reader.snapshot())
+    assert terminate.statement == f"SELECT pg_terminate_backend({scene.holders[0]});"
     stage.execute(cancel.statement)
     for session in scene.readers:
         stage.answer(session)
@@ -103,7 +103,7 @@ def test_a_prepared_transaction_is_the_root_of_row_and_table_waits(stage, reader
     assert roots(db) == {(PREPARED, "row", "public", "orders", 2), (PREPARED, "metadata", "public", "customers", 1)}
     assert db.session_counts["app", "prepared"] == 1
     assert db.oldest_idle_transaction_seconds == db.sessions[PREPARED].seconds > 0
-    assert stage.execute(remedies(db)[0].statement)[0][1] == "orphan"
+    assert stage.execute(plan(db)[0].statement)[0][1] == "orphan"
 
 
 def test_a_parallel_query_blocks_as_one_session(stage, reader):

@@ -58,7 +58,8 @@ def test_ages_are_right_in_any_time_zone(stage, reader_of, zone):
     stage.pile_up(1)
     db = reader_of(stage.monitor_url).snapshot()
     assert time.monotonic() - began > db.oldest_transaction_seconds > db.oldest_idle_transaction_seconds
-    assert db.oldest_idle_transaction_seconds > db.oldest_ddl_seconds > 0
+    assert db.oldest_idle_transaction_seconds > 0
+    assert time.monotonic() - began > db.oldest_ddl_seconds > 0
 
 
 def test_slow_queries_are_counted_for_each_core_table(stage, reader_of):

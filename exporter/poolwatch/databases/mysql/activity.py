@@ -11,14 +11,17 @@ from poolwatch.databases.mysql.summary import SessionSummary
 from poolwatch.databases.mysql.values import listed, text
 from poolwatch.databases.redaction import MYSQL, redact
 
+MAX_STATEMENT_LENGTH = 16384
+# MariaDB shows a scheduled event as asleep.
 _THREADS = """SELECT PROCESSLIST_ID, PROCESSLIST_TIME, CAST(PROCESSLIST_DB AS BINARY), CAST(PROCESSLIST_INFO AS BINARY)
-    FROM performance_schema.threads WHERE PROCESSLIST_COMMAND <> 'Sleep' AND PROCESSLIST_ID IN ({})"""
-_PROCESS_LIST = """SELECT ID, TIME, CAST(DB AS BINARY), CAST(LEFT(INFO, 16384) AS BINARY)
-    FROM information_schema.PROCESSLIST WHERE COMMAND <> 'Sleep' AND ID IN ({})"""
+    FROM performance_schema.threads
+    WHERE (PROCESSLIST_COMMAND <> 'Sleep' OR NAME = 'thread/sql/event_worker') AND PROCESSLIST_ID IN ({})"""
+_PROCESS_LIST = f"""SELECT ID, TIME, CAST(DB AS BINARY), CAST(LEFT(INFO, {MAX_STATEMENT_LENGTH}) AS BINARY)
+    FROM information_schema.PROCESSLIST WHERE COMMAND <> 'Sleep' AND ID IN ({{}})"""
 _EVENTS = """
     SELECT THREAD_ID, IF(END_EVENT_ID IS NULL, TIMER_WAIT, NULL), CAST(IF(END_EVENT_ID, SQL_TEXT, '') AS BINARY)
     FROM performance_schema.events_statements_current WHERE NESTING_EVENT_LEVEL = 0 AND THREAD_ID IN ({})"""
-_CANNOT_CONVERT = 3854  # MySQL 9's process list fails whole if any session's statement holds binary data.
+CANNOT_CONVERT = 3854  # MySQL 9's process list fails whole if any session's statement holds binary data.
 PICOSECONDS = 1e12
 
 
@@ -60,7 +63,7 @@ class Activity:
         try:
             return self._connection.query(self._query.format(sessions))
         except QueryError as error:
-            if error.code != _CANNOT_CONVERT or not self._capabilities.threads:
+            if error.code != CANNOT_CONVERT or not self._capabilities.threads:
                 raise
             return self._connection.query(_THREADS.format(sessions))
 

@@ -2,28 +2,36 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from poolwatch.databases.engine import QueryError
 from poolwatch.databases.mysql.addresses import server_addresses
 from poolwatch.databases.mysql.connection import Connection
 from poolwatch.databases.mysql.values import quoted
-from poolwatch.model.database import Source
+from poolwatch.model.database import Dialect, Source
 
 _VARIABLES = """SHOW GLOBAL VARIABLES WHERE Variable_name IN (
     'version', 'performance_schema', 'performance_schema_max_metadata_locks', 'performance_schema_max_table_handles',
     'thread_handling', 'hostname', 'port', 'socket', 'admin_port', 'extra_port', 'bind_address', 'skip_networking',
-    'slow_query_log')"""
+    'slow_query_log', 'basedir')"""
 _MDL = "wait/lock/metadata/sql/mdl"
+_NESTED = "statement/sp/stmt"
 _SWITCHED_ON = f"""
     SELECT NAME FROM performance_schema.setup_consumers WHERE ENABLED = 'YES' UNION ALL
     SELECT NAME FROM performance_schema.setup_instruments WHERE ENABLED = 'YES' AND (NAME IN
-        ('{_MDL}', 'wait/lock/table/sql/handler', 'error') OR NAME = 'transaction' AND TIMED = 'YES')"""
+        ('{_MDL}', 'wait/lock/table/sql/handler', 'error', '{_NESTED}')
+        OR NAME = 'transaction' AND TIMED = 'YES')"""
 _LOG_SLOW = "SET GLOBAL slow_query_log = ON;"
 _MAY_CANCEL = re.compile(r"GRANT [\w, ]*\b(?:ALL PRIVILEGES|SUPER|CONNECTION[_ ]ADMIN)\b[\w, ]* ON \*\.\* ")
+_MAY_CALL_RDS = re.compile(
+    r"GRANT [\w, ]*\bEXECUTE\b[\w, ]* ON (?:\*\.\*|`mysql`\.\*|PROCEDURE `mysql`\.`rds_kill_query`) "
+)
 # Denied, or no such table, column or engine. Any other failure says nothing about what can be seen.
 _ABSENT_CODES = (1044, 1054, 1109, 1142, 1143, 1146, 1227, 1286)
+
+MYSQL = Dialect("mysql", "KILL QUERY <id>", "KILL <id>", "XA RECOVER", "XA ROLLBACK '<xid>'")
+RDS_BASEDIR = "/rdsdbbin/"  # Aurora's too.
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,12 +46,21 @@ class Capabilities:
     table_handles: bool
     transaction_events: bool
     statement_events: bool
+    stored_programs: bool  # Whether it shows that one runs a statement.
+    connect_attributes: bool
     lock_errors: Literal["error_summary", "innodb_metrics"] | None
 
 
 def is_mariadb(variables: Mapping[str, str]) -> bool:
     """Decides only names and advice, never what is read."""
     return "mariadb" in variables["version"].lower()
+
+
+def dialect_of(variables: Mapping[str, str]) -> Dialect:
+    dialect = replace(MYSQL, engine="mariadb") if is_mariadb(variables) else MYSQL
+    if variables["basedir"].startswith(RDS_BASEDIR):  # There, even the master user may lack the right to KILL.
+        return replace(dialect, cancel="CALL mysql.rds_kill_query(<id>)", terminate="CALL mysql.rds_kill(<id>)")
+    return dialect
 
 
 def counts_slow_queries(variables: Mapping[str, str]) -> bool:
@@ -98,6 +115,7 @@ def probe(connection: Connection) -> Capabilities:
     table_handles = per_thread and recorded("table_handles", "wait/lock/table/sql/handler")
     transactions = per_thread and recorded("events_transactions_current", "transaction", "events_transactions_current")
     statements = per_thread and recorded("events_statements_current", "events_statements_current")
+    stored_programs = statements and _NESTED in on
 
     fixes = _Fixes(_account(connection), process, switches is not None, schema_on)
     if is_mariadb(variables):
@@ -119,6 +137,12 @@ def probe(connection: Connection) -> Capabilities:
             fixes.instrument("wait/lock/table/sql/handler", "table_handles"),
         ),
         _source("transactions", "open and idle transactions", process or transactions, fixes.process()),
+        _source(
+            "stored_programs",
+            "whether a stored program runs a statement, without which no cancel is known to be harmless",
+            stored_programs,
+            fixes.statement_events(),
+        ),
         _source("lock_errors", "deadlocks and lock-wait timeouts", lock_errors, for_errors),
         _source("slow_queries", "the server's count of slow queries", counts_slow_queries(variables), [_LOG_SLOW]),
     )
@@ -133,18 +157,31 @@ def probe(connection: Connection) -> Capabilities:
         table_handles,
         transactions,
         statements,
+        stored_programs,
+        schema_on and readable("performance_schema.session_connect_attrs"),
         lock_errors,
     )
 
 
 def right_to_cancel(connection: Connection) -> Source:
-    grants = [grant for (grant,) in connection.query("SHOW GRANTS")]
-    allowed = any(_MAY_CANCEL.match(grant) for grant in grants)
-    variables = dict(connection.query(_VARIABLES))
+    variables, account = dict(connection.query(_VARIABLES)), _account(connection)
+    allowed = _is_granted(connection, _MAY_CANCEL)
     # The narrower privilege came with the admin port on MySQL.
     privilege = "CONNECTION_ADMIN" if "admin_port" in variables else "SUPER"
-    fix = f"GRANT {'CONNECTION ADMIN' if is_mariadb(variables) else privilege} ON *.* TO {_account(connection)};"
+    fix = f"GRANT {'CONNECTION ADMIN' if is_mariadb(variables) else privilege} ON *.* TO {account};"
+    if dialect_of(variables).cancel != MYSQL.cancel:
+        allowed = allowed or _is_granted(connection, _MAY_CALL_RDS)
+        fix = f"GRANT EXECUTE ON PROCEDURE mysql.rds_kill_query TO {account};"
     return _source("cancel", "cancelling other users' statements", allowed, [fix])
+
+
+def cancel_statement(connection: Connection, dialect: Dialect) -> str:
+    """Plain KILL QUERY, unless this account can cancel only through the service's procedure."""
+    return MYSQL.cancel if dialect.cancel == MYSQL.cancel or _is_granted(connection, _MAY_CANCEL) else dialect.cancel
+
+
+def _is_granted(connection: Connection, pattern: re.Pattern[str]) -> bool:
+    return any(pattern.match(grant) for (grant,) in connection.query("SHOW GRANTS"))
 
 
 def _account(connection: Connection) -> str:
@@ -171,6 +208,17 @@ class _Fixes:
     def schema(self) -> list[str]:
         steps = [] if self.may_read_schema else [f"GRANT SELECT ON performance_schema.* TO {self.account};"]
         return steps if self.schema_on else [*steps, "-- Set performance_schema=ON under [mysqld], and restart."]
+
+    def statement_events(self) -> list[str]:
+        keep = "-- Set performance_schema_consumer_events_statements_current=ON under [mysqld], for the next restart."
+        if steps := self.schema():
+            return [*steps, keep]
+        return [
+            "UPDATE performance_schema.setup_instruments SET ENABLED = 'YES' WHERE NAME LIKE 'statement/%';",
+            "UPDATE performance_schema.setup_consumers SET ENABLED = 'YES'"
+            " WHERE NAME LIKE '%_instrumentation' OR NAME = 'events_statements_current';",
+            keep,
+        ]
 
     def instrument(self, name: str, table: str) -> list[str]:
         return self.schema() or [

@@ -1,15 +1,24 @@
 """Reads a MySQL or MariaDB server. A calm one costs a few small queries; lock tables are read only if someone waits."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from heapq import nlargest
 from time import monotonic
 
 from poolwatch.databases.collecting import Collectors
 from poolwatch.databases.engine import QueryError
 from poolwatch.databases.lock_graph import locks_from
 from poolwatch.databases.mysql.activity import Activity
-from poolwatch.databases.mysql.capabilities import Capabilities, is_mariadb, probe, right_to_cancel
+from poolwatch.databases.mysql.capabilities import (
+    MYSQL,
+    Capabilities,
+    cancel_statement,
+    dialect_of,
+    probe,
+    right_to_cancel,
+)
 from poolwatch.databases.mysql.connection import Connection, connect
+from poolwatch.databases.mysql.details import with_details
 from poolwatch.databases.mysql.innodb import MAX_ROW_WAITERS, InnoDB, Transactions, read_transaction_events
 from poolwatch.databases.mysql.lock_info import read_inferred_waits
 from poolwatch.databases.mysql.metadata_locks import read_metadata_waits
@@ -21,14 +30,21 @@ from poolwatch.databases.mysql.task_tables import read_task_table
 from poolwatch.databases.mysql.waits import WaitClock, merge_waits
 from poolwatch.databases.statements import count_by_table, oldest_ddl_seconds
 from poolwatch.databases.target import Target, TaskTable
-from poolwatch.model.database import DatabaseSnapshot, Dialect, LockKind, Locks, LockWait, Source, TaskTableSample
+from poolwatch.model.database import (
+    PREPARED,
+    DatabaseSnapshot,
+    LockKind,
+    Locks,
+    LockWait,
+    Session,
+    Source,
+    TaskTableSample,
+)
 
 STATEMENT_SECONDS = 2
 PROBE_SECONDS = 60.0
 EARLY_PROBE_SECONDS = 5.0  # After a failure or an unexplained wait, since a grant or an instrument may have changed.
-
-_MYSQL = Dialect("mysql", "KILL QUERY <id>", "KILL <id>", "XA RECOVER", "XA ROLLBACK '<xid>'")
-_MARIADB = replace(_MYSQL, engine="mariadb")
+_MAX_RUNNING_DETAILED = 100
 
 # A server's own defaults could otherwise cut a result short, change how a query parses, or shift every age.
 _SESSION = """SET SESSION sql_mode = '', time_zone = 'SYSTEM', group_concat_max_len = 16777216, sql_big_selects = 1,
@@ -73,7 +89,7 @@ class Collector:
             run("capabilities", lambda: self._probe(connection))
         db = DatabaseSnapshot(self._target.name)
         if can := self._capabilities:
-            dialect, version = _MARIADB if is_mariadb(can.variables) else _MYSQL, can.variables["version"]
+            dialect, version = dialect_of(can.variables), can.variables["version"]
             db = replace(db, dialect=dialect, version=version, addresses=can.addresses, sources=can.sources)
         db = run("status", lambda: with_status(db, connection, can)) or db
         row_waiters = db.locks.waiters.get("row")
@@ -90,7 +106,8 @@ class Collector:
         return read_task_table(connection, table)
 
     def cancel(self, connection: Connection, session_id: int) -> None:
-        connection.query(_MYSQL.cancel_statement(session_id))
+        dialect = dialect_of(self._capabilities.variables) if self._capabilities else MYSQL
+        connection.query(cancel_statement(connection, dialect).replace("<id>", str(session_id)))
 
     def right_to_cancel(self, connection: Connection) -> Source:
         return right_to_cancel(connection)
@@ -124,6 +141,12 @@ class Collector:
         )
         states = SessionStates(summary, waits, transactions)
         sessions = states.describe(wanted | blockers, statements or {})
+        subjects = [
+            one
+            for one in _remedy_subjects(sessions, blockers, detail)
+            if one.id not in (PREPARED, connection.session_id)
+        ]
+        sessions |= run("session_details", lambda: with_details(subjects, connection, can, summary)) or {}
         locks = locks_from(self._clock.with_ages(waits, summary, looked_at, monotonic()), KINDS)
         if row_waiters != 0 and not row_waits:
             # Any busy holder may itself be in the unread queue for a row, and so be a victim.
@@ -187,6 +210,14 @@ class Collector:
         if can.table_handles:
             waits += run("open_tables", lambda: read_open_table_waits(connection, summary, activity), costly=True) or ()
         return waits
+
+
+def _remedy_subjects(sessions: Mapping[int, Session], blockers: set[int], detail: bool) -> list[Session]:
+    """Blockers and waiting DDL; and in detail, for guard, the oldest running statements."""
+    running = [one for one in sessions.values() if detail and one.state == "active" and one.kind in ("select", "ddl")]
+    oldest = {one.id for one in nlargest(_MAX_RUNNING_DETAILED, running, key=lambda one: one.seconds or 0)}
+    queued = {one.id for one in sessions.values() if one.state == "waiting" and one.takes_strong_lock}
+    return [sessions[one] for one in blockers | queued | oldest]
 
 
 def _with_row_count(locks: Locks, row_waiters: int | None) -> Locks:

@@ -25,7 +25,8 @@ CACHE_SECONDS = 0.12
 
 # The times are in the system's zone, as is this session.
 _TRANSACTIONS = """
-    SELECT GROUP_CONCAT(trx_mysql_thread_id, ',', UNIX_TIMESTAMP() - UNIX_TIMESTAMP(trx_started))
+    SELECT GROUP_CONCAT(
+        trx_mysql_thread_id, ',', UNIX_TIMESTAMP() - UNIX_TIMESTAMP(trx_started), ',', trx_rows_modified)
     FROM information_schema.INNODB_TRX WHERE trx_mysql_thread_id <> 0 OR trx_state = 'RUNNING' AND trx_weight > 0"""
 _TRANSACTION_EVENTS = """SELECT GROUP_CONCAT(THREAD_ID, ',', TIMER_WAIT)
     FROM performance_schema.events_transactions_current WHERE STATE = 'ACTIVE'"""
@@ -50,6 +51,7 @@ _UNKNOWN = ("", "")
 class Transactions:
     seconds: dict[int, float]  # By session. PREPARED has the oldest of those.
     prepared: int | None  # None if they cannot be seen.
+    rows_changed: dict[int, int]  # By session.
 
 
 class InnoDB:
@@ -64,8 +66,9 @@ class InnoDB:
         if self._last and time.monotonic() < self._refreshes_at:
             return self._last  # To read again would give the same rows, and put off their refresh.
         figures = numbers(self._query(connection, _TRANSACTIONS)[0][0])
-        ages = sorted(zip(figures[::2], figures[1::2], strict=True))
-        self._last = Transactions({session: max(age, 0) for session, age in ages}, figures[::2].count(PREPARED))
+        sessions = figures[::3]
+        ages = {session: max(age, 0.0) for session, age in sorted(zip(sessions, figures[1::3], strict=True))}
+        self._last = Transactions(ages, sessions.count(PREPARED), dict(zip(sessions, figures[2::3], strict=True)))
         return self._last
 
     def row_waits(self, connection: Connection, source: str, summary: SessionSummary) -> list[LockWait]:
@@ -118,4 +121,4 @@ def read_transaction_events(connection: Connection, summary: SessionSummary) -> 
     figures = numbers(connection.query(_TRANSACTION_EVENTS)[0][0])
     sessions = map(summary.id_of_thread.get, figures[::2])
     ages = {session: age / PICOSECONDS for session, age in zip(sessions, figures[1::2], strict=True) if session}
-    return Transactions(ages, None)
+    return Transactions(ages, None, {})

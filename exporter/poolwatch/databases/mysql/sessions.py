@@ -7,7 +7,7 @@ from dataclasses import replace
 from poolwatch.databases.mysql.activity import Statement
 from poolwatch.databases.mysql.innodb import Transactions
 from poolwatch.databases.mysql.summary import SessionSummary
-from poolwatch.databases.statements import session_running
+from poolwatch.databases.statements import with_statement
 from poolwatch.model.database import PREPARED, DatabaseSnapshot, LockWait, Session, SessionState
 
 
@@ -31,17 +31,10 @@ class SessionStates:
             return Session(session, group.user, state, 0.0)
         if group.idle:
             state = "idle_in_transaction" if session in self._transaction_ages else "idle"
-        if statement is None:
-            return Session(session, group.user, state, max(self._summary.seconds_of[session], 0), system=group.system)
-        return session_running(
-            statement.text,
-            statement.schema,
-            id=session,
-            user=group.user,
-            state=state,
-            seconds=statement.seconds,
-            system=group.system,
-        )
+        seconds = statement.seconds if statement else max(self._summary.seconds_of[session], 0)
+        rows = self._transactions.rows_changed.get(session) if self._transactions else None
+        found = Session(session, group.user, state, seconds, system=group.system, rows_changed=rows)
+        return with_statement(replace(found, schema=statement.schema), statement.text) if statement else found
 
     def with_counts(self, db: DatabaseSnapshot) -> DatabaseSnapshot:
         ages = self._transaction_ages

@@ -25,8 +25,13 @@ _THREADS = grouping_query(
     ["PROCESSLIST_ID", "THREAD_ID", "IFNULL(PROCESSLIST_TIME, 0)"],
     "performance_schema.threads WHERE PROCESSLIST_ID IS NOT NULL",
 )
+_EVENT_WORKER = "thread/sql/event_worker"
+# A client that is still logging in has the same command, but no statement.
+_IN_EVENT = f"IF(COMMAND = 'Connect' AND INFO IS NOT NULL AND USER <> '{SYSTEM_USER}', '{_EVENT_WORKER}', '')"
 _PROCESS_LIST = grouping_query(
-    ["''", "USER", "COMMAND", "STATE", _MAYBE_DDL.format("INFO")], ["ID", "0", "TIME"], "information_schema.PROCESSLIST"
+    [_IN_EVENT, "USER", "COMMAND", "STATE", _MAYBE_DDL.format("INFO")],
+    ["ID", "0", "TIME"],
+    "information_schema.PROCESSLIST",
 )
 
 # A wait for a row has no state of its own: it shows as "updating", "statistics" or the like.
@@ -39,6 +44,7 @@ _KINDS_BY_STATE: dict[str, LockKind] = {
     "User lock": "user",
     "Waiting for locking service lock": "user",
 }
+_SYSTEM_USERS = (SYSTEM_USER, "rdsadmin")
 KINDS: tuple[LockKind, ...] = ("metadata", "global", "flush", "table", "user")
 
 
@@ -49,6 +55,7 @@ class Group:
     user: str
     idle: bool
     system: bool
+    in_event: bool
     in_statement: bool
     waiting_for: LockKind | None
     ids: list[int]
@@ -92,11 +99,12 @@ class SessionSummary:
         return session in self.group_of and self.group_of[session].idle
 
     def running_longer_than(self, limit: float) -> list[int]:
+        """A standby may wait for a named lock for ever, and is no slow query."""
         found = []
-        for group in self.groups:
-            if group.in_statement and min(group.seconds) >= limit:
+        for group in (one for one in self.groups if one.in_statement and one.waiting_for != "user"):
+            if min(group.seconds) >= limit:
                 found += group.ids
-            elif group.in_statement:
+            else:
                 found += (one for one, seconds in zip(group.ids, group.seconds, strict=True) if seconds >= limit)
         return found
 
@@ -107,15 +115,19 @@ def read_summary(connection: Connection, *, threads: bool) -> SessionSummary:
         thread_name, user, command, state, is_candidate = key
         if "slave" in thread_name or "replica" in thread_name:
             user = SYSTEM_USER
+        in_event = thread_name == _EVENT_WORKER
+        command = "Query" if in_event else "Daemon" if thread_name.endswith("/event_scheduler") else command
         kind = _KINDS_BY_STATE.get(state) or ("metadata" if state.endswith(" metadata lock") else None)
         if command == "Daemon" and not kind:
             continue
-        system = user == SYSTEM_USER or command in ("Daemon", "Binlog Dump", "Binlog Dump GTID")
+        system = user in _SYSTEM_USERS or command in ("Daemon", "Binlog Dump", "Binlog Dump GTID")
         if command == "Connect" and not system and not kind:
             user = "unauthenticated user"  # Until it has logged in, the name is whatever the client sent.
         idle = command == "Sleep"
         in_statement = not system and (command in ("Query", "Execute", "Prepare", "Bulk_execute") or bool(kind))
-        groups.append(Group(user, idle, system, in_statement, kind, figures[::3], figures[1::3], figures[2::3]))
+        groups.append(
+            Group(user, idle, system, in_event, in_statement, kind, figures[::3], figures[1::3], figures[2::3])
+        )
         if is_candidate and not idle:
             maybe_ddl += groups[-1].ids
     return SessionSummary(groups, maybe_ddl)

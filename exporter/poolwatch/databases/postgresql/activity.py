@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from poolwatch.databases.postgresql.connection import Connection
+from poolwatch.databases.postgresql.forms import form_of
 from poolwatch.databases.postgresql.summary import AWAITED, IS_SYSTEM, USER, Prepared, state_of
 from poolwatch.databases.redaction import CUT, POSTGRESQL, redact
-from poolwatch.databases.statements import kind_of, session_running
+from poolwatch.databases.statements import kind_of, with_statement
 from poolwatch.model.database import PREPARED, CancelScope, Session
 
 # When a statement began, in microseconds. With the process id, it tells that statement from every other.
@@ -19,10 +20,12 @@ SELECT pid, {USER}, state, {AWAITED}, {IS_SYSTEM},
     date_part('epoch', now() - CASE WHEN state = 'active' THEN query_start ELSE state_change END),
     CASE WHEN state IS NULL THEN '' ELSE query END,
     octet_length(query) >= (SELECT pg_size_bytes(current_setting('track_activity_query_size')) - 4),
-    xact_start = query_start, backend_xid IS NOT NULL, {STARTED}
+    xact_start = query_start, backend_xid IS NOT NULL, {STARTED},
+    CASE WHEN backend_type <> 'client backend' THEN backend_type ELSE application_name END, host(client_addr)
 FROM unnest('{{{{{{pids}}}}}}'::int[]) AS wanted, pg_stat_get_activity(wanted) WHERE pid <> pg_backend_pid()
 """
 _MAX_ASKED_BY_ID = 100  # The server goes through all sessions to find each one. NULL asks for all at once.
+_BACKUP_PROGRAMS = re.compile(r"pg_dump|pg_basebackup|pgbackrest|barman|wal-g", re.IGNORECASE)
 _STATEMENTS = re.compile(r"""(?>(?:"[^"]*+"|[^;"])+)""")
 
 
@@ -38,6 +41,8 @@ class Process(NamedTuple):
     began_transaction: bool
     has_xid: bool
     started: int | None
+    program: str | None
+    host: str | None
 
     @property
     def statement(self) -> str:
@@ -59,28 +64,34 @@ def prepared_session(prepared: Sequence[Prepared]) -> Session:
     return Session(PREPARED, owners.pop() if len(owners) == 1 else "", "prepared", max(one.seconds for one in prepared))
 
 
-def session_of(process: Process, *, waits: bool, wants_strong_lock: bool, holds_no_work: bool) -> Session:
-    """The flags are what pg_locks adds. Any role may read that."""
+def session_of(process: Process, *, waits: bool, wants_strong_lock: bool, holds_no_work: bool, judged: bool) -> Session:
+    """`judged` is whether a remedy could name it. The other flags are what pg_locks adds, which any role may read."""
     text = process.statement
     statements = [one.strip() for one in _STATEMENTS.findall(text) if not one.isspace()]
     # Of several statements sent at once, the server does not say which is running.
     main = next((one for one in statements if kind_of(one) == "ddl"), text)
     state = state_of(process.state, process.awaited)
-    session = session_running(
-        main,
-        "",
-        id=process.pid,
-        user=process.user,
-        state="waiting" if waits and state == "unknown" else state,
-        seconds=None if process.seconds is None else max(process.seconds, 0.0),
-        system=process.system,
-    )
+    seconds = None if process.seconds is None else max(process.seconds, 0.0)
+    state = "waiting" if waits and state == "unknown" else state
+    session = with_statement(Session(process.pid, process.user, state, seconds, system=process.system), main)
     still_waits = waits and session.state == "waiting"
     # Such as a DO block, or a function that truncates.
     kind = "lock" if still_waits and wants_strong_lock and session.kind != "ddl" else session.kind
     scope: CancelScope = "transaction"
-    if process.began_transaction and len(statements) == 1 and not text.endswith(CUT):
+    # A SELECT that has written did so through a view or an operator.
+    wrote_unseen = session.kind == "select" and process.has_xid
+    if process.began_transaction and len(statements) == 1 and not text.endswith(CUT) and not wrote_unseen:
         scope = "statement"
     elif not process.has_xid or (still_waits and holds_no_work):
         scope = "empty_transaction"
-    return replace(session, kind=kind, cancel_aborts=scope)
+    return replace(
+        session,
+        kind=kind,
+        form=form_of(statements) if judged and state in ("active", "waiting") else session.form,
+        top_level=True,  # The server shows what the client sent, and never a statement inside it.
+        cancel_aborts=scope,
+        program=process.program or "",
+        host=process.host or "",
+        is_backup=bool(_BACKUP_PROGRAMS.match(process.program or "")),
+        rows_changed=0 if state != "unknown" and not process.has_xid else None,
+    )

@@ -67,7 +67,7 @@ class Collector:
         is_nearly_full = bool(facts and facts.connections_max - (db.connections or 0) < _SPARE_CONNECTIONS)
 
         counts = locks.count_by_kind(summary.awaited) if summary and "sessions" in seen else {}
-        table = self._read_locks(connection, counts, summary.leaders if summary else {}, detail=detail)
+        table = self._read_locks(connection, counts, summary.leaders if summary else {})
         relations = table.relations() if table else {}
         no_visits = self._against_visits(is_nearly_full)
         run("table_names", lambda: self._table_names.look_up(connection, relations, no_visits=no_visits))
@@ -104,12 +104,12 @@ class Collector:
             raise QueryError("the statement had already ended")
 
     def _read_locks(
-        self, connection: Connection, counts: Mapping[LockKind, int], leaders: Mapping[int, int], *, detail: bool
+        self, connection: Connection, counts: Mapping[LockKind, int], leaders: Mapping[int, int]
     ) -> locks.LockTable | None:
         """Reading pg_locks briefly stops all locking on the server, so it is left alone while nobody waits."""
         is_calm = bool(counts) and not any(counts.values())
         return self._collectors.run(
-            "locks", lambda: None if is_calm else locks.LockTable(connection, leaders, detail=detail), costly=True
+            "locks", lambda: None if is_calm else locks.LockTable(connection, leaders), costly=True
         )
 
     def _against_visits(self, is_nearly_full: bool) -> str:
@@ -143,5 +143,6 @@ def _sessions(
                 waits=waits,
                 wants_strong_lock=table is not None and pid in table.wants_strong_lock,
                 holds_no_work=table is not None and pid in table.holds_no_work,
+                judged=pid in wanted or not waits,
             )
     return sessions

@@ -63,11 +63,11 @@ class _Queue:
 class LockTable:
     """A parallel worker's locks count as its leader's."""
 
-    def __init__(self, connection: Connection, leaders: Mapping[int, int], *, detail: bool) -> None:
+    def __init__(self, connection: Connection, leaders: Mapping[int, int]) -> None:
         self.waiting: set[int] = set()
         self.wants_strong_lock: set[int] = set()
         self._wants_transaction: set[int] = set()
-        self.holds_no_work: set[int] = set()  # Of those that want a strong lock, and only in detail.
+        self.holds_no_work: set[int] = set()  # Of those that want a strong lock.
         self._writes_to: defaultdict[int, set[Relation]] = defaultdict(set)
         self._row_in: dict[int, Relation] = {}
         self._queues: defaultdict[_Object, _Queue] = defaultdict(_Queue)
@@ -86,7 +86,7 @@ class LockTable:
                 self._queues[lock].holders[MODES.index(mode)].update(sessions)
             if lock_type == "tuple" and lock.relation and not since:
                 self._row_in |= dict.fromkeys(self._wants_transaction.intersection(sessions), lock.relation)
-        self._read_work(connection, self.wants_strong_lock if detail else set())
+        self._read_work(connection, self.wants_strong_lock)
         self._groups = [
             (lock, blockers, requests)
             for lock, queue in self._queues.items()

@@ -23,10 +23,12 @@ _STATES: dict[str | None, SessionState] = {
 # The LIKEs are only a shortcut past the regular expression.
 _MAY_BE_DDL = r"""query LIKE '%;__%' OR NOT (query LIKE 'SELECT %' OR query LIKE 'UPDATE %'
     OR query ~* $$^(?:\s|/\*[^*]*\*/|--[^\n]*\n)*(?:select|insert|update|delete)\y$$)"""
+# A standby may wait for an advisory lock for ever, and is no slow query.
 _SUMMARY = f"""
 SELECT {USER}, state, {AWAITED}, {IS_SYSTEM}, count(*), date_part('epoch', now() - min(xact_start)),
     array_agg(pid) FILTER (WHERE state = 'active' AND ({_MAY_BE_DDL})),
-    array_agg(pid) FILTER (WHERE state = 'active' AND query_start < (SELECT now() - make_interval(secs => {{slow}}))),
+    array_agg(pid) FILTER (WHERE state = 'active' AND wait_event IS DISTINCT FROM 'advisory'
+        AND query_start < (SELECT now() - make_interval(secs => {{slow}}))),
     array_agg(ARRAY[pid, leader_pid]) FILTER (WHERE leader_pid IS NOT NULL AND backend_type = 'parallel worker')
 FROM pg_stat_get_activity(NULL) WHERE pid <> (SELECT pg_backend_pid())
 GROUP BY usesysid, 2, 3, 4

@@ -24,9 +24,15 @@ function step({ text, statement, loses_work }) {
   const command = statement && [
     h("code.statement", {}, statement),
     navigator.clipboard && h("button", { "data-copy": statement }, "Copy"),
-    loses_work && h("strong.loses", {}, "loses uncommitted work"),
+    loses_work && h("strong.loses", {}, "may lose work"),
   ];
   return h("li", {}, command && h("div.command", {}, command), prose(text));
+}
+
+function steps({ steps, alternatives }) {
+  const choice = alternatives && steps.length > 1;
+  const heading = h("h3", {}, choice ? "Choose one, the cheapest first" : "What to do");
+  return h("div.steps", {}, heading, h(alternatives ? "ul.choices" : "ol", {}, steps.map(step)));
 }
 
 function card(finding) {
@@ -40,7 +46,7 @@ function card(finding) {
     { "data-kind": finding.kind },
     h("h2", {}, badge(finding.severity), h("span", {}, prose(finding.headline))),
     h("div", {}, why),
-    h("div.steps", {}, h("h3", {}, "What to do"), h("ol", {}, finding.steps.map(step))),
+    steps(finding),
   );
 }
 

@@ -133,6 +133,9 @@ function lockNode(node) {
   const wait = node.waits_for;
   const facts = [
     node.user && text(node.user),
+    node.id && node.program && [node.is_backup ? "backup " : "program ", text(node.program)],
+    node.id && node.host && ["from ", text(node.host)],
+    node.id && node.rows_changed != null && `${count(node.rows_changed, "row")} changed`,
     wait ? [`waiting for a ${wait.kind} lock`, wait.table && " on ", wait.table && text(wait.table)] : node.state && words(node.state),
     node.seconds != null && span(node.seconds),
     node.pool && ["from pool ", text(node.pool), node.site && " at ", node.site && site(node.site)],

@@ -1,0 +1,1 @@
+from tests.databases.conftest import never_backs_off  # noqa: F401
