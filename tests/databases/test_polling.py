@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from poolwatch.databases import poller, shared_call
+from poolwatch.databases import poller
 from poolwatch.databases.engine import QueryError, UnreachableError
 from poolwatch.databases.target import Target, TaskTable
 from poolwatch.databases.targets import Targets
 from poolwatch.model.database import DatabaseSnapshot, Locks, LockWait, TaskTableSample
+from poolwatch.runtime import single_flight
 from tests.servers.processes import wait_until
 
 JOBS = TaskTable("shop", "jobs", "status", "at", pending=("new",), interval_seconds=3600)
@@ -112,7 +113,7 @@ def test_each_scrape_is_fresh_and_nothing_happens_between_them(watch):
 def test_a_crowd_shares_the_read_in_flight_if_it_is_young_and_has_enough(
     watch, monkeypatch, join_seconds, detail, reads
 ):
-    monkeypatch.setattr(shared_call, "JOIN_SECONDS", join_seconds)
+    monkeypatch.setattr(single_flight, "JOIN_SECONDS", join_seconds)
     targets, script = watch("a")
     script.may_answer.clear()
 
