@@ -37,6 +37,7 @@ RDS_BASEDIR = "/rdsdbbin/"  # Aurora's too.
 @dataclass(frozen=True, slots=True)
 class Capabilities:
     variables: Mapping[str, str]
+    dialect: Dialect
     addresses: frozenset[str]
     sources: tuple[Source, ...]
     process: bool  # The privilege, which opens the process list and InnoDB's tables.
@@ -56,7 +57,7 @@ def is_mariadb(variables: Mapping[str, str]) -> bool:
     return "mariadb" in variables["version"].lower()
 
 
-def dialect_of(variables: Mapping[str, str]) -> Dialect:
+def _dialect(variables: Mapping[str, str]) -> Dialect:
     dialect = replace(MYSQL, engine="mariadb") if is_mariadb(variables) else MYSQL
     if variables["basedir"].startswith(RDS_BASEDIR):  # There, even the master user may lack the right to KILL.
         return replace(dialect, cancel="CALL mysql.rds_kill_query(<id>)", terminate="CALL mysql.rds_kill(<id>)")
@@ -148,6 +149,7 @@ def probe(connection: Connection) -> Capabilities:
     )
     return Capabilities(
         variables,
+        _dialect(variables),
         server_addresses(connection.peer_address, variables),
         sources,
         process,
@@ -169,7 +171,7 @@ def right_to_cancel(connection: Connection) -> Source:
     # The narrower privilege came with the admin port on MySQL.
     privilege = "CONNECTION_ADMIN" if "admin_port" in variables else "SUPER"
     fix = f"GRANT {'CONNECTION ADMIN' if is_mariadb(variables) else privilege} ON *.* TO {account};"
-    if dialect_of(variables).cancel != MYSQL.cancel:
+    if _dialect(variables).cancel != MYSQL.cancel:
         allowed = allowed or _is_granted(connection, _MAY_CALL_RDS)
         fix = f"GRANT EXECUTE ON PROCEDURE mysql.rds_kill_query TO {account};"
     return _source("cancel", "cancelling other users' statements", allowed, [fix])

@@ -13,7 +13,6 @@ from poolwatch.databases.mysql.capabilities import (
     MYSQL,
     Capabilities,
     cancel_statement,
-    dialect_of,
     probe,
     right_to_cancel,
 )
@@ -87,10 +86,12 @@ class Collector:
             self._connection, self._capabilities = connection, None
         if not self._capabilities or monotonic() - self._probed_at > self._probe_after:
             run("capabilities", lambda: self._probe(connection))
-        db = DatabaseSnapshot(self._target.name)
-        if can := self._capabilities:
-            dialect, version = dialect_of(can.variables), can.variables["version"]
-            db = replace(db, dialect=dialect, version=version, addresses=can.addresses, sources=can.sources)
+        name, can = self._target.name, self._capabilities
+        db = (
+            DatabaseSnapshot(name, None, can.dialect, can.variables["version"], can.addresses, can.sources)
+            if can
+            else DatabaseSnapshot(name)
+        )
         db = run("status", lambda: with_status(db, connection, can)) or db
         row_waiters = db.locks.waiters.get("row")
         if can and (can.threads or can.process):
@@ -106,7 +107,7 @@ class Collector:
         return read_task_table(connection, table)
 
     def cancel(self, connection: Connection, session_id: int) -> None:
-        dialect = dialect_of(self._capabilities.variables) if self._capabilities else MYSQL
+        dialect = self._capabilities.dialect if self._capabilities else MYSQL
         connection.query(cancel_statement(connection, dialect).replace("<id>", str(session_id)))
 
     def right_to_cancel(self, connection: Connection) -> Source:
@@ -153,12 +154,15 @@ class Collector:
             certain = {one.id for one in sessions.values() if one.state != "active" or one.kind == "ddl"}
             locks = replace(locks, roots=tuple(root for root in locks.roots if root.session_id in certain))
 
-        db = replace(states.with_counts(db), locks=locks, sessions=sessions, slow_queries_running=len(slow))
-        if statements is None:
-            return db
-        running = ((statements[one].text, statements[one].schema) for one in statements.keys() & slow)
-        by_table, oldest_ddl = count_by_table(running, target.core_tables), oldest_ddl_seconds(sessions.values())
-        return replace(db, core_table_slow_queries_running=by_table, oldest_ddl_seconds=oldest_ddl)
+        running = ((one.text, one.schema) for one in map((statements or {}).get, slow) if one)
+        return replace(
+            states.with_counts(db),
+            locks=locks,
+            sessions=sessions,
+            slow_queries_running=len(slow),
+            core_table_slow_queries_running={} if statements is None else count_by_table(running, target.core_tables),
+            oldest_ddl_seconds=None if statements is None else oldest_ddl_seconds(sessions.values()),
+        )
 
     def _read_innodb(
         self, connection: Connection, can: Capabilities, summary: SessionSummary, row_waiters: int | None

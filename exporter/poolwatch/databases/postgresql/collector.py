@@ -57,12 +57,16 @@ class Collector:
         facts = run("server", lambda: server.read_server(connection, self._deadlocks))
         prepared = run("prepared_transactions", lambda: read_prepared(connection))
         summary = run("sessions", lambda: SessionSummary(connection, target.slow_query_seconds))
-        db = DatabaseSnapshot(target.name, None, DIALECT, connection.version, frozenset([self._address]))
-        if summary:
-            db = replace(db, connections=summary.counts.total() + 1)
-        if facts:
-            sources = facts.sources(tracks_everyone=not (summary and summary.misses_some))
-            db = replace(db, sources=sources, connections_max=facts.connections_max, deadlocks=facts.deadlocks)
+        db = DatabaseSnapshot(
+            target.name,
+            dialect=DIALECT,
+            version=connection.version,
+            addresses=frozenset([self._address]),
+            sources=facts.sources(tracks_everyone=not (summary and summary.misses_some)) if facts else (),
+            connections=summary.counts.total() + 1 if summary else None,
+            connections_max=facts.connections_max if facts else None,
+            deadlocks=facts.deadlocks if facts else None,
+        )
         seen = {source.name for source in db.sources if source.available}
         is_nearly_full = bool(facts and facts.connections_max - (db.connections or 0) < _SPARE_CONNECTIONS)
 
@@ -81,15 +85,15 @@ class Collector:
 
         if table:
             waits = list(table.waits(self._table_names.names(relations, processes or {}), sessions))
-            db = replace(db, locks=locks_from(waits, locks.KINDS))
+            found = locks_from(waits, locks.KINDS)
         else:
-            db = replace(db, locks=Locks(counts, {kind: 0.0 for kind, count in counts.items() if not count}))
+            found = Locks(counts, {kind: 0.0 for kind, count in counts.items() if not count})
         if summary and {"sessions", "activity"} <= seen:
             db = summary.with_counts(db, prepared)
             if processes is not None:
                 by_table, oldest_ddl = self._by_core_table(slow, processes), oldest_ddl_seconds(sessions.values())
                 db = replace(db, core_table_slow_queries_running=by_table, oldest_ddl_seconds=oldest_ddl)
-        return replace(db, sessions=sessions, collectors=self._collectors.finish())
+        return replace(db, locks=found, sessions=sessions, collectors=self._collectors.finish())
 
     def task_table(self, connection: Connection, table: TaskTable) -> TaskTableSample:
         return read_task_table(connection, table)
