@@ -161,6 +161,20 @@ def test_a_plain_alter_behind_an_idle_transaction_is_the_first_advice_and_guards
     assert cancel.statement[-1] == end.statement[-1] == ";"
 
 
+@pytest.mark.parametrize("server", MYSQL_FLAVOURS)
+def test_a_sessions_next_statement_is_judged_afresh_even_if_it_starts_the_same(request, server):
+    costs = []
+    with stage_on(server, request) as stage, closing(Reader(parse_db(stage.server.monitor_url))) as reader:
+        session = stage.session()
+        for ending in ("", "FOR UPDATE"):
+            stage.block(f"SELECT SLEEP(600), {LONG_LIST} FROM orders {ending}", SLEEPING, session=session)
+            costs += (reader.snapshot(detail=True).sessions[session].form.cost for _ in range(2))
+            stage.execute(f"KILL QUERY {session}")
+            with pytest.raises(pymysql.OperationalError, match="1317"):
+                stage.answer(session)
+    assert costs == [Cost.NONE, Cost.NONE, Cost.ROLLBACK, Cost.ROLLBACK]
+
+
 def test_a_running_create_or_replace_is_left_to_finish_since_a_cancel_loses_the_table(request):
     with stage_on("mariadb", request) as stage:
         session = stage.block("CREATE OR REPLACE TABLE orders SELECT id, SLEEP(600) AS n FROM customers", SLEEPING)

@@ -17,7 +17,7 @@ from poolwatch.databases.mysql.capabilities import (
     right_to_cancel,
 )
 from poolwatch.databases.mysql.connection import Connection, connect
-from poolwatch.databases.mysql.details import with_details
+from poolwatch.databases.mysql.details import Details
 from poolwatch.databases.mysql.innodb import MAX_ROW_WAITERS, InnoDB, Transactions, read_transaction_events
 from poolwatch.databases.mysql.lock_info import read_inferred_waits
 from poolwatch.databases.mysql.metadata_locks import read_metadata_waits
@@ -61,6 +61,7 @@ class Collector:
         self._clock = WaitClock()
         self._connection: Connection | None = None  # The one that the capabilities were found on.
         self._capabilities: Capabilities | None = None
+        self._details = Details()
         self._probed_at = 0.0
         self._probe_after = PROBE_SECONDS
 
@@ -83,7 +84,7 @@ class Collector:
     def snapshot(self, connection: Connection, *, detail: bool = False) -> DatabaseSnapshot:
         run = self._collectors.run
         if connection is not self._connection:  # It may have other grants, or reach another server.
-            self._connection, self._capabilities = connection, None
+            self._connection, self._capabilities, self._details = connection, None, Details()
         if not self._capabilities or monotonic() - self._probed_at > self._probe_after:
             run("capabilities", lambda: self._probe(connection))
         name, can = self._target.name, self._capabilities
@@ -147,7 +148,7 @@ class Collector:
             for one in _remedy_subjects(sessions, blockers, detail)
             if one.id not in (PREPARED, connection.session_id)
         ]
-        sessions |= run("session_details", lambda: with_details(subjects, connection, can, summary)) or {}
+        sessions |= run("session_details", lambda: self._details.add_to(subjects, connection, can, summary)) or {}
         locks = locks_from(self._clock.with_ages(waits, summary, looked_at, monotonic()), KINDS)
         if row_waiters != 0 and not row_waits:
             # Any busy holder may itself be in the unread queue for a row, and so be a victim.

@@ -6,13 +6,14 @@ These reads cost more for each session than the others, so they are only for the
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from poolwatch.databases.engine import QueryError
 from poolwatch.databases.mysql.activity import CANNOT_CONVERT, MAX_STATEMENT_LENGTH
 from poolwatch.databases.mysql.capabilities import Capabilities
 from poolwatch.databases.mysql.connection import Connection
 from poolwatch.databases.mysql.forms import form_of
-from poolwatch.databases.mysql.summary import SessionSummary
+from poolwatch.databases.mysql.summary import Group, SessionSummary
 from poolwatch.databases.mysql.values import listed, text
 from poolwatch.databases.redaction import CUT, MYSQL, redact
 from poolwatch.databases.statements import with_statement
@@ -27,45 +28,72 @@ _PROGRAMS = """SELECT PROCESSLIST_ID, CAST(ATTR_VALUE AS BINARY) FROM performanc
     ORDER BY ATTR_NAME = 'program_name'"""
 # A stored program has a running event of its own, and one more for the statement that it is in.
 _TOP_LEVEL = """
-    SELECT THREAD_ID, COUNT(*) = 1 AND MAX(EVENT_NAME) NOT REGEXP '/(sp|scheduler)/|call_procedure|compound_sql'
+    SELECT THREAD_ID, COUNT(*) = 1 AND MAX(EVENT_NAME) NOT REGEXP '/(sp|scheduler)/|call_procedure|compound_sql',
+        MAX(EVENT_ID)
     FROM performance_schema.events_statements_current WHERE END_EVENT_ID IS NULL AND THREAD_ID IN ({}) GROUP BY 1"""
 _BACKUP_PROGRAMS = re.compile(r"mysql(?:dump|pump|backup)|mariadb-(?:dump|backup)|mydumper|(?:xtra|maria)backup")
 # Where no program's name is kept, mysqldump and mydumper still sign their statements with these comments.
 _BACKUP_STATEMENTS = re.compile(r"\ASELECT /\*!40001 SQL_NO_CACHE \*/|\ALOCK TABLES .* READ /\*!32311 LOCAL \*/")
 
 
-def with_details(
-    sessions: Sequence[Session], connection: Connection, can: Capabilities, summary: SessionSummary
-) -> dict[int, Session]:
-    if not sessions:
-        return {}
-    ids = {one.id for one in sessions}
-    processes = _read_processes(connection, ids) if can.process else {}
-    programs = dict(connection.query(_PROGRAMS.format(listed(ids)))) if can.connect_attributes else {}
-    top_level = {}
-    if can.stored_programs:
-        threads = [thread for thread, session in summary.id_of_thread.items() if session in ids]
-        rows = connection.query(_TOP_LEVEL.format(listed(threads)))
-        top_level = {summary.id_of_thread[thread]: bool(alone) for thread, alone in rows}
+class _Client(NamedTuple):
+    user: str
+    host: str
+    program: str
+    is_backup: bool
+    statement: str  # Redacted. Empty if it is idle, or the process list did not show it.
 
-    detailed = {}
-    for session in sessions:
-        group, program = summary.group_of[session.id], text(programs.get(session.id))
-        user, host, raw = processes.get(session.id, ("", "", ""))
-        statement = session.statement + CUT  # Unless it is read again, its end is in doubt.
-        if raw and not group.idle:
-            statement = redact(raw, MYSQL) + CUT * (len(raw) >= MAX_STATEMENT_LENGTH)
-            session = with_statement(session, statement)
-        detailed[session.id] = replace(
-            session,
-            user=user if group.in_event and user else session.user,
-            program="a scheduled event" if group.in_event else program,
-            host="" if group.in_event else re.sub(r":\d+\Z", "", host),
-            is_backup=bool(_BACKUP_PROGRAMS.fullmatch(program) or _BACKUP_STATEMENTS.match(raw)),
-            form=session.form if group.idle else form_of(statement),
-            top_level=False if group.in_event else top_level.get(session.id),
+
+class Details:
+    """For one connection. The process list costs 5 ms with 1,000 sessions, so it is read once for each statement."""
+
+    def __init__(self) -> None:
+        self._clients: dict[tuple[int, int | None], _Client] = {}  # By session, and its statement's event or None.
+
+    def add_to(
+        self, sessions: Sequence[Session], connection: Connection, can: Capabilities, summary: SessionSummary
+    ) -> dict[int, Session]:
+        ids = {one.id for one in sessions}
+        top_level, events = {}, {}
+        if ids and can.stored_programs:
+            threads = [thread for thread, session in summary.id_of_thread.items() if session in ids]
+            for thread, alone, event in connection.query(_TOP_LEVEL.format(listed(threads))):
+                top_level[summary.id_of_thread[thread]], events[summary.id_of_thread[thread]] = bool(alone), event
+        # Without an event, nothing tells a busy session's statement from its last.
+        keys = {one: (one, events.get(one)) for one in ids if one in events or summary.is_idle(one)}
+        clients = {one: self._clients[key] for one, key in keys.items() if key in self._clients}
+        clients |= _read_clients(connection, can, ids - clients.keys())
+        self._clients = {key: clients[one] for one, key in keys.items() if clients[one].user}
+        return {
+            one.id: _detailed(one, summary.group_of[one.id], clients[one.id], top_level.get(one.id)) for one in sessions
+        }
+
+
+def _detailed(session: Session, group: Group, client: _Client, top_level: bool | None) -> Session:
+    session = replace(
+        session, program=client.program, host=client.host, is_backup=client.is_backup, top_level=top_level
+    )
+    if group.in_event:
+        session = replace(
+            session, user=client.user or session.user, program="a scheduled event", host="", top_level=False
         )
-    return detailed
+    if group.idle:
+        return session
+    if not client.statement:
+        return replace(session, form=form_of(session.statement + CUT))  # Its end is in doubt.
+    return replace(with_statement(session, client.statement), form=form_of(client.statement))
+
+
+def _read_clients(connection: Connection, can: Capabilities, ids: set[int]) -> dict[int, _Client]:
+    processes = _read_processes(connection, ids) if ids and can.process else {}
+    programs = dict(connection.query(_PROGRAMS.format(listed(ids)))) if ids and can.connect_attributes else {}
+    clients = {}
+    for session in ids:
+        (user, host, raw), program = processes.get(session, ("", "", "")), text(programs.get(session))
+        is_backup = bool(_BACKUP_PROGRAMS.fullmatch(program) or _BACKUP_STATEMENTS.match(raw))
+        statement = redact(raw, MYSQL) + CUT * (len(raw) >= MAX_STATEMENT_LENGTH)
+        clients[session] = _Client(user, re.sub(r":\d+\Z", "", host), program, is_backup, statement)
+    return clients
 
 
 def _read_processes(connection: Connection, ids: set[int]) -> dict[int, tuple[str, str, str]]:
