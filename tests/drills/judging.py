@@ -34,7 +34,7 @@ class Judge:
             self.cleared_after = time.monotonic() - self.remedied_at
 
     def _do_as_the_alert_says(self):
-        statements = re.findall(r"^`(.+?)`", self.deliveries(CAUSE)[0].annotations["description"], re.MULTILINE)
+        statements = re.findall(r"^- `(.+?)`", self.deliveries(CAUSE)[0].annotations["description"], re.MULTILINE)
         self.remedy, self.remedied_at = statements[0], time.monotonic()
         with self.stage.scratch.client().connect() as connection:
             connection.exec_driver_sql(self.remedy)
