@@ -5,6 +5,8 @@ import fcntl
 import os
 import shutil
 import subprocess
+import sys
+import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +19,7 @@ CONDA = {
     "mysql-8.0": ["mysql-server 8.0.*", "mysql-client 8.0.*"],
     "mysql-8.4": ["mysql-server 8.4.*", "mysql-client 8.4.*"],
     "mysql-9": ["mysql-server 9.*", "mysql-client 9.*"],
+    "mysqlclient": [f"python {sysconfig.get_python_version()}.*", "mysql-devel 8.4.*"],
     "postgresql": ["postgresql 18.*"],
     "python-newest": ["python 3.15.* *_cp315", "libpq"],
     "python-free-threaded": ["python-freethreading 3.14.*", "libpq"],
@@ -37,6 +40,7 @@ DEBIAN = {
     "pgbouncer": ["pgbouncer"],
     "systemd": ["systemd"],
 }
+MYSQLCLIENT = "mysqlclient==2.3.2"
 
 
 class UnavailableError(Exception):
@@ -94,6 +98,18 @@ def _from_debian(packages, root):
     shutil.rmtree(archives)
 
 
+def _build_mysqlclient(root):
+    """It has no Linux wheel, and conda-forge's is from before 2.3, which changed what other threads may call."""
+    flags = {
+        "MYSQLCLIENT_CFLAGS": f"-I{root}/include/mysql -I{root}/include",
+        "MYSQLCLIENT_LDFLAGS": f"-L{root}/lib -Wl,-rpath,{root}/lib -lmysqlclient",
+    }
+    install = [sys.executable, "-m", "uv", "pip", "install", "--no-cache", f"--python={root}/bin/python", MYSQLCLIENT]
+    result = subprocess.run(install, env=os.environ | flags, capture_output=True, text=True, check=False)
+    if result.returncode:
+        raise UnavailableError(f"it did not build: {result.stderr}")
+
+
 def fetch(name):
     root = HOME / name
     complete = root / ".complete"
@@ -106,6 +122,8 @@ def fetch(name):
                     _from_conda(CONDA[name], root)
                 else:
                     _from_debian(DEBIAN[name], root)
+                if name == "mysqlclient":
+                    _build_mysqlclient(root)
                 complete.touch()
     return Installation(root)
 
@@ -116,3 +134,12 @@ def require(name):
         return fetch(name)
     except UnavailableError as error:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no {name}: {error}")
+
+
+def python_with_mysqlclient(folder):
+    """Makes a Python in `folder` that has mysqlclient, and all that this one has, poolwatch included."""
+    base, environment = require("mysqlclient").program("python"), Path(folder, "mysqlclient")
+    subprocess.run([base, "-m", "venv", "--without-pip", "--system-site-packages", environment], check=True)
+    (packages,) = environment.glob("lib/python*/site-packages")
+    (packages / "project.pth").write_text(f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})")
+    return environment / "bin/python"
