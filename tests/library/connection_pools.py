@@ -7,11 +7,15 @@ from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 import aiohttp
 import aiomysql
 import asyncpg
+import django.conf
+import django.db
 import httpx
+import psycopg2.pool
 import psycopg_pool
 import pymysql
 from dbutils.pooled_db import PooledDB
@@ -31,8 +35,9 @@ class Pool:
     acquire: Callable
     release: Callable
     close: Callable
-    time_out: Callable  # An acquire that soon gives up.
+    time_out: Callable | None  # An acquire that soon gives up, where there is a maximum.
     session_id: Callable | None = None  # As the server itself tells it.
+    waits: bool = True  # Otherwise it refuses at once when it is full.
 
 
 class _Page(BaseHTTPRequestHandler):
@@ -174,6 +179,51 @@ async def psycopg_async(watch, server):
     return Pool(acquire, pool.putconn, pool.close, time_out, session_id)
 
 
+async def psycopg2_threaded(watch, server, kind=psycopg2.pool.ThreadedConnectionPool):
+    pool = watch(kind(1, SIZE, server("postgresql").app_url))
+    return Pool(lambda: pool.getconn(), pool.putconn, pool.closeall, pool.getconn, _backend_pid, waits=False)
+
+
+async def psycopg2_simple(watch, server):
+    return await psycopg2_threaded(watch, server, psycopg2.pool.SimpleConnectionPool)
+
+
+def _backend_pid(connection):
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_backend_pid()")
+        return cursor.fetchone()[0]
+
+
+def django_settings(url, **more):
+    parts = urlsplit(url)
+    login = {"HOST": parts.hostname, "PORT": parts.port, "USER": parts.username, "PASSWORD": parts.password}
+    return {"ENGINE": f"django.db.backends.{parts.scheme}", "NAME": parts.path[1:], **login, **more}
+
+
+def django_alias(settings):
+    """Gives this process's Django one more database."""
+    if not django.conf.settings.configured:
+        django.conf.settings.configure()
+        django.setup()
+    databases = django.db.connections
+    alias = f"db{len(databases.settings)}"
+    databases.settings[alias] = databases.configure_settings({"default": settings})["default"]
+    return alias
+
+
+async def django_database(watch, server):
+    alias = django_alias(django_settings(server("postgresql").app_url, AUTOCOMMIT=False))
+    watch(django.db.connections[alias])
+
+    def acquire():
+        connection = django.db.connections.create_connection(alias)
+        connection.inc_thread_sharing()
+        connection.cursor().execute("SELECT 1")
+        return connection
+
+    return Pool(acquire, lambda connection: connection.close(), lambda: None, None, _backend_pid)
+
+
 async def asyncpg_pool(watch, server):
     pool = watch(await asyncpg.create_pool(server("postgresql").app_url, min_size=1, max_size=SIZE))
 
@@ -254,8 +304,11 @@ POOLS = (
     aiomysql_pool,
     psycopg_sync,
     psycopg_async,
+    psycopg2_threaded,
+    psycopg2_simple,
     asyncpg_pool,
     aiohttp_session,
     httpx_sync,
     httpx_async,
 )
+UNLIMITED_POOLS = (django_database,)

@@ -6,11 +6,11 @@ from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 import pytest
 
 from tests.library import connection_pools
-from tests.library.connection_pools import POOLS, own_pool, web_server
+from tests.library.connection_pools import POOLS, UNLIMITED_POOLS, own_pool, web_server
 from tests.library.executors import loop_in_thread
 from tests.servers.processes import wait_until
 
-RISING = ("oldest_waiter_seconds", "oldest_checkout_seconds", "busy_seconds_total", "saturated_seconds_total")
+RISING = ("oldest_checkout_seconds", "busy_seconds_total", "saturated_seconds_total")
 
 
 @pytest.fixture(scope="module")
@@ -28,13 +28,14 @@ def start():
         threads.shutdown(wait=False)
 
 
-@pytest.fixture(params=[*POOLS, own_pool])
+@pytest.fixture
 def pool(request, watcher, start):
     if request.param is own_pool:
         return own_pool(watcher.registry)
     return start(request.param, watcher.watch, request.getfixturevalue).result()
 
 
+@pytest.mark.parametrize("pool", [*POOLS, own_pool], indirect=True)
 def test_exhaustion_shows_while_it_lasts_and_clears_after(pool, watcher, start):
     held = [start(pool.acquire).result() for _ in range(2)]
     watcher.expect("connection_pool", in_use=2, idle=0, max=2, utilization_ratio=1, waiters=0, acquire_seconds_count=2)
@@ -42,11 +43,12 @@ def test_exhaustion_shows_while_it_lasts_and_clears_after(pool, watcher, start):
     assert start(pool.time_out).exception()
     watcher.expect("connection_pool", acquire_timeouts_total=1, waiters=0, acquire_seconds_count=3)
 
-    waiting = {start(pool.acquire) for _ in range(3)}
-    watcher.expect("connection_pool", waiters=3, in_use=2)
-    before = watcher.values("connection_pool", *RISING)
+    waiters, rising = (3, ("oldest_waiter_seconds", *RISING)) if pool.waits else (0, RISING)
+    waiting = {start(pool.acquire) for _ in range(waiters)}
+    watcher.expect("connection_pool", waiters=waiters, in_use=2)
+    before = watcher.values("connection_pool", *rising)
     wait_until(
-        lambda: all(now > before[name] + 0.2 for name, now in watcher.values("connection_pool", *RISING).items())
+        lambda: all(now > before[name] + 0.2 for name, now in watcher.values("connection_pool", *rising).items())
     )
 
     while waiting:
@@ -63,8 +65,8 @@ def test_exhaustion_shows_while_it_lasts_and_clears_after(pool, watcher, start):
         utilization_ratio=0,
         oldest_waiter_seconds=0,
         oldest_checkout_seconds=0,
-        acquire_seconds_count=6,
-        hold_seconds_count=5,
+        acquire_seconds_count=3 + waiters,
+        hold_seconds_count=2 + waiters,
         acquire_timeouts_total=1,
     )
     stock = watcher.values("connection_pool", "connections_opened_total", "connections_closed_total", "idle")
@@ -74,6 +76,19 @@ def test_exhaustion_shows_while_it_lasts_and_clears_after(pool, watcher, start):
     watcher.expect("connection_pool", connections_closed_total=stock["connections_opened_total"])
 
 
+@pytest.mark.parametrize("pool", UNLIMITED_POOLS, indirect=True)
+def test_a_pool_with_no_maximum_never_reads_as_full(pool, watcher, start):
+    held = [start(pool.acquire).result() for _ in range(5)]
+    unlimited = {"max": None, "utilization_ratio": None, "saturated_seconds_total": 0, "waiters": 0}
+    watcher.expect("connection_pool", in_use=5, idle=0, connections_opened_total=5, **unlimited)
+
+    for connection in held:
+        start(pool.release, connection).result()
+    start(pool.close).result()
+    watcher.expect("connection_pool", hold_seconds_count=5, connections_closed_total=5, acquire_timeouts_total=0)
+
+
+@pytest.mark.parametrize("pool", [*POOLS, *UNLIMITED_POOLS, own_pool], indirect=True)
 def test_a_held_connection_names_its_call_site_and_server_session(pool, watcher, start):
     connection = start(pool.acquire).result()
     (checkout,) = wait_until(lambda: watcher.snapshot().connection_pools[0].checkouts)
@@ -81,7 +96,7 @@ def test_a_held_connection_names_its_call_site_and_server_session(pool, watcher,
     path, _, line = checkout.site.rpartition(":")
     assert path == connection_pools.__file__
     source = inspect.getsourcelines(connection_pools)[0][int(line) - 1]
-    assert any(call in source for call in (".connect", ".acquire(", ".getconn(", ".get(", ".send("))
+    assert any(call in source for call in (".connect", ".acquire(", ".getconn(", ".get(", ".send(", ".execute("))
     if pool.session_id:
         assert checkout.session.id == start(pool.session_id, connection).result()
         assert checkout.session.address.startswith("127.0.0.1:")

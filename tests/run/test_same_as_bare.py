@@ -11,7 +11,7 @@ PROGRAMS = {
     "types and pickles": """
         import copy, inspect, os, pickle, signal, sqlite3
         from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-        import psycopg_pool, sqlalchemy
+        import psycopg2.pool, psycopg_pool, sqlalchemy
         from dbutils.pooled_db import PooledDB
         pools = {
             sqlalchemy.QueuePool: sqlalchemy.create_engine("sqlite:///unused.db").pool,
@@ -19,6 +19,7 @@ PROGRAMS = {
             ProcessPoolExecutor: ProcessPoolExecutor(),
             PooledDB: PooledDB(sqlite3),
             psycopg_pool.ConnectionPool: psycopg_pool.ConnectionPool(open=False),
+            psycopg2.pool.ThreadedConnectionPool: psycopg2.pool.ThreadedConnectionPool(0, 1),
         }
         for kind, pool in pools.items():
             print(type(pool) is kind, pickle.dumps(type(pool)), kind.__subclasses__(), sorted(vars(pool)))
@@ -35,6 +36,10 @@ PROGRAMS = {
         import psycopg_pool, sqlalchemy, starlette.routing
         from dbutils.pooled_db import PooledDB
         from django.core.handlers import asgi, base, wsgi
+        import psycopg2.pool
+        from django.db import transaction
+        from django.db.backends.sqlite3.base import BaseDatabaseWrapper, DatabaseWrapper
+        DatabaseWrapper({}), psycopg2.pool.SimpleConnectionPool(0, 1)
         async def use_each():
             futures.ThreadPoolExecutor(), futures.ProcessPoolExecutor(), sqlalchemy.create_engine("sqlite://")
             PooledDB(sqlite3), psycopg_pool.ConnectionPool(open=False), asyncpg.create_pool(), httpx.Client()
@@ -45,7 +50,8 @@ PROGRAMS = {
             aiohttp.BaseConnector, aiohttp.web.Application, aiomysql.Pool, backends.AsyncIOBackend, asyncpg.Pool,
             fastapi.routing.APIRoute, flask.Flask, httpx.Client, psycopg_pool.ConnectionPool, sqlalchemy.Engine,
             psycopg_pool.AsyncConnectionPool, sqlalchemy.Pool, sqlalchemy.QueuePool, starlette.routing.Route, PooledDB,
-            fastapi.FastAPI.__base__, asgi.ASGIHandler, base.BaseHandler, wsgi.WSGIHandler,
+            fastapi.FastAPI.__base__, asgi.ASGIHandler, base.BaseHandler, wsgi.WSGIHandler, BaseDatabaseWrapper,
+            transaction.Atomic, psycopg2.pool.SimpleConnectionPool, psycopg2.pool.ThreadedConnectionPool,
         ):
             for name, function in vars(kind).items():
                 if inspect.isfunction(function := getattr(function, "__func__", function)):
@@ -84,6 +90,31 @@ PROGRAMS = {
         pool = ThreadPoolExecutor(1)
         pool._work_queue, pool._adjust_thread_count = Queue(), int
         pool.submit(int)
+    """,
+    "Django's connections": """
+        import gc, threading, traceback, weakref, django.conf
+        from django.db import connection, connections, transaction
+        django.conf.settings.configure(DATABASES={
+            name: {"ENGINE": "django.db.backends.sqlite3", "NAME": path}
+            for name, path in (("default", "shop.db"), ("absent", "/no/such/folder/shop.db"))
+        })
+        django.setup()
+        gc.disable()
+        def abandon():
+            transaction.set_autocommit(False)
+            connection.cursor().execute("SELECT 1")
+            weakref.finalize(connections["default"], print, "collected")
+        (thread := threading.Thread(target=abandon)).start(), thread.join()
+        print("collecting"), gc.collect(), print("done")
+        with transaction.atomic():
+            for call in (transaction.commit, transaction.atomic("absent").__enter__):
+                try:
+                    call()
+                except Exception:
+                    traceback.print_exc()
+        print(sorted(vars(connections["default"])), connection.execute_wrappers)
+        print(len(django.db.backends.signals.connection_created.receivers))
+        transaction.atomic().__enter__()
     """,
     "the environ and the scope": """
         import asyncio, copy, json, flask, fastapi
