@@ -48,7 +48,7 @@ def _report(db: DatabaseSnapshot) -> Iterator[str]:
     if db.down:
         return
     blind_spots = _blind_spots(db)
-    if waiting := [f"{number} for {kind} locks" for kind, number in db.locks.waiters.items() if number]:
+    if waiting := [f"{number} for {kind} locks" for kind, number in db.locks.by_kind.items() if number]:
         yield f"Sessions waiting: {', '.join(waiting)}."
     else:
         yield "No waiting session can be seen." if blind_spots else "No session is waiting for a lock."
@@ -111,7 +111,7 @@ def _as_json(db: DatabaseSnapshot) -> dict[str, Any]:
     return {
         "target": db.target,
         "down": db.down and asdict(db.down),
-        "waiters": dict(db.locks.waiters),
+        "waiters": dict(db.locks.by_kind),
         "tree": [_node_as_json(node) for node in lock_tree(db)],
         "suspects": [_node_as_json(Node((one.id,), one)) for one in suspects(db)],
         "remedies": [

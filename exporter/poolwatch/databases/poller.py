@@ -133,4 +133,4 @@ def _is_time_to_renew(snapshot: DatabaseSnapshot, login_age: float) -> bool:
     connections, limit = snapshot.connections, snapshot.connections_max
     if connections is not None and limit is not None and connections >= _NEARLY_FULL * limit:
         return False
-    return login_age >= (RENEW_AMID_WAITERS_SECONDS if any(snapshot.locks.waiters.values()) else RENEW_SECONDS)
+    return login_age >= (RENEW_AMID_WAITERS_SECONDS if any(snapshot.locks.by_kind.values()) else RENEW_SECONDS)

@@ -84,4 +84,4 @@ def _may_have_waiters(table: TaskTable, locks: Locks) -> bool:
         return True
     # Some servers count waiters without saying for which table.
     elsewhere = sum(len(wait.sessions) for wait in locks.waits if wait.table and wait.kind in _KINDS_THAT_BLOCK_READS)
-    return sum(locks.waiters.get(kind, 0) for kind in _KINDS_THAT_BLOCK_READS) > elsewhere
+    return sum(locks.by_kind.get(kind, 0) for kind in _KINDS_THAT_BLOCK_READS) > elsewhere

@@ -116,7 +116,7 @@ def walk(nodes: Sequence[Node], depth: int = 0) -> Iterator[tuple[int, Node]]:
 
 def suspects(db: DatabaseSnapshot) -> list[Session]:
     """Where some blocker cannot be seen: running DDL and idle transactions, the oldest first. Any may be innocent."""
-    if all(wait.blockers for wait in db.locks.waits) and sum(db.locks.waiters.values()) <= _listed_waiters(db):
+    if all(wait.blockers for wait in db.locks.waits) and sum(db.locks.by_kind.values()) <= _listed_waiters(db):
         return []
     roots = {root.session_id for root in db.locks.roots}
     found = (

@@ -22,8 +22,8 @@ def lock_findings(seen: Observation, db: DatabaseSnapshot, holders: Mapping[int,
     stories = (_Story(seen, one, holders) for one in pile_ups(db))
     for story in islice((one for one in stories if one.matters), _MAX_PILE_UPS):
         yield story.finding()
-    for kind in sorted(db.locks.waiters.keys() - {one.kind for one in db.locks.waits} - {"user"}):
-        if (waiters := db.locks.waiters[kind]) >= _crowd(kind):
+    for kind in sorted(db.locks.by_kind.keys() - {one.kind for one in db.locks.waits} - {"user"}):
+        if (waiters := db.locks.by_kind[kind]) >= _crowd(kind):
             yield _counted_only(db, kind, waiters)
 
 

@@ -60,7 +60,7 @@ def _still_runs(case: Case, now: Session | None, look: Look) -> bool:
 
 def _misses_waits(db: DatabaseSnapshot) -> bool:
     described = sum(len(wait.sessions) for wait in db.locks.waits if wait.kind == "metadata")
-    return "metadata" not in db.locks.waiters or (described == 0 and db.locks.waiters["metadata"] > 0)
+    return "metadata" not in db.locks.by_kind or (described == 0 and db.locks.by_kind["metadata"] > 0)
 
 
 def verdict(case: Case, look: Look, policy: Policy, attempts: Sequence[float]) -> Outcome | Literal["cancel"] | None:

@@ -102,7 +102,7 @@ _CONNECTIONS = (
 )
 
 _LOCKS = (
-    _gauge("lock_waiters", "Sessions waiting for a lock.", lambda db: db.locks.waiters, "kind"),
+    _gauge("lock_waiters", "Sessions waiting for a lock.", lambda db: db.locks.by_kind, "kind"),
     _gauge(
         "lock_oldest_wait_seconds",
         "Age of the oldest wait for a lock; 0 when there is none.",

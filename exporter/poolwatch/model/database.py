@@ -65,12 +65,14 @@ class Session:
     system: bool = False  # The server's own, or replication's.
     table: tuple[str, str] = ("", "")  # The schema and table that a DDL statement names first.
     schema: str = ""  # The default for names in its statement.
+    # Known of every client when detail was asked for, and otherwise only of sessions that a remedy could name.
+    program: str = ""  # As the client names itself.
+    host: str = ""
+    client_port: int = 0  # 0 on a Unix socket.
     # The rest may be known only of sessions that a remedy could name. The defaults prove nothing harmless.
     form: Form = UNKNOWN_FORM
     top_level: bool | None = None  # Whether the client sent the statement, rather than a stored program running it.
     cancel_aborts: CancelScope = "statement"
-    program: str = ""  # As the client names itself.
-    host: str = ""
     is_backup: bool = False
     rows_changed: int | None = None  # By its open transaction.
 
@@ -105,11 +107,17 @@ class RootBlocker:
 
 @dataclass(frozen=True, slots=True)
 class Locks:
-    # Exact counts for each kind that can be seen, even where `waits` is too costly to read.
+    # A count for every kind that the engine has, even where `waits` is too costly to read. Empty if any is unseen.
     waiters: Mapping[LockKind, int] = field(default_factory=dict)
     oldest_wait_seconds: Mapping[LockKind, float] = field(default_factory=dict)
     waits: tuple[LockWait, ...] = ()
     roots: tuple[RootBlocker, ...] = ()
+    partial_waiters: Mapping[LockKind, int] = field(default_factory=dict)  # In its place, the kinds that are seen.
+
+    @property
+    def by_kind(self) -> Mapping[LockKind, int]:
+        """Each count that is known. Their sum may leave waiters out."""
+        return self.waiters or self.partial_waiters
 
 
 @dataclass(frozen=True, slots=True)

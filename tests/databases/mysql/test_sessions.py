@@ -11,6 +11,7 @@ from poolwatch.databases.engine import QueryError
 from poolwatch.databases.mysql.addresses import server_addresses
 from poolwatch.databases.mysql.summary import read_summary
 from tests.databases.mysql.looking import account, exposition, look, missing, reader_for, roots, set_globally
+from tests.servers.mysql import APP_PASSWORD
 from tests.servers.processes import wait_until
 from tests.staging.mysql import staged
 
@@ -26,6 +27,25 @@ def test_sessions_are_counted_by_user_and_state(stock):
     assert db.connections_max == 1300
     assert db.threads_running >= 2
     assert db.thread_pool_threads is None
+
+
+def test_in_detail_every_client_has_its_host_port_and_program(stock):
+    def connect():
+        options = {"user": "app", "password": APP_PASSWORD, "program_name": "billing"}
+        return pymysql.connect(host="127.0.0.1", port=stock.server.port, **options)
+
+    program = "" if stock.server.is_mariadb else "billing"  # Its performance_schema is off.
+    on_socket = stock.session()
+    with reader_for(stock.server) as reader, connect() as first:
+        reader.snapshot(detail=True)
+        with connect() as second:
+            sessions = reader.snapshot(detail=True).sessions
+            for client in (first, second):
+                one = sessions[client.thread_id()]
+                assert (one.client_port, one.program) == (client._sock.getsockname()[1], program)
+                assert one.host in ("localhost", "127.0.0.1")
+        assert "clients" not in {run.name for run in reader.snapshot().collectors}
+    assert (sessions[on_socket].host, sessions[on_socket].client_port) == ("localhost", 0)
 
 
 def test_a_calm_server_reports_true_zeros(stock):
@@ -140,16 +160,21 @@ def test_users_that_differ_only_in_case_or_hold_odd_characters_get_a_series_each
 
 def test_an_account_with_no_grants_reports_what_it_can_and_its_fixes_work(sighted):
     scene = sighted.pile_up(readers=2)
+    sighted.run(scene.innocent, "UPDATE customers SET n = 1")
+    sighted.row_waiters(1, "UPDATE customers SET n = 2")
     with account(sighted.server) as url:
         db = look(sighted.server, url)
         assert {"sessions", "metadata_locks", "row_locks", "transactions"} <= missing(db).keys()
         assert db.connections >= 6
-        assert db.locks.waiters == {"row": 0}
+        assert (db.locks.waiters, db.locks.by_kind) == ({}, {"row": 1})
         assert db.session_counts is db.oldest_transaction_seconds is db.oldest_ddl_seconds is None
         sighted.execute(
             *{step for fix in missing(db).values() for step in fix.splitlines() if step.startswith("GRANT")}
         )
-        assert roots(look(sighted.server, url)) == {(scene.holders[0], "metadata", "orders", 3)}
+        assert roots(look(sighted.server, url)) == {
+            (scene.holders[0], "metadata", "orders", 3),
+            (scene.innocent, "row", "customers", 1),
+        }
 
 
 def test_process_alone_still_counts_waiters(stock):

@@ -38,6 +38,19 @@ def test_a_calm_server_reads_as_zero_and_its_lock_table_is_left_alone(stage, rea
     assert "pg_stat_get_activity(NULL)" in last  # The list of sessions was its last query.
 
 
+def test_in_detail_every_client_has_its_host_port_and_program(stage, reader):
+    on_socket = stage.session()
+    with psycopg.connect(stage.server.app_url, application_name="billing") as client:
+        sessions = reader.snapshot(detail=True).sessions
+        one = sessions[client.info.backend_pid]
+        assert (one.host, one.client_port, one.program) == (
+            "127.0.0.1",
+            *client.execute("SELECT inet_client_port()").fetchone(),
+            "billing",
+        )
+    assert sessions[on_socket].client_port == 0
+
+
 def test_sessions_are_counted_by_user_and_state(stage, reader):
     stage.pile_up(2)
     stage.session()

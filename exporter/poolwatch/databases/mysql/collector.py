@@ -16,6 +16,7 @@ from poolwatch.databases.mysql.capabilities import (
     probe,
     right_to_cancel,
 )
+from poolwatch.databases.mysql.clients import Clients
 from poolwatch.databases.mysql.connection import Connection, connect
 from poolwatch.databases.mysql.details import Details
 from poolwatch.databases.mysql.innodb import MAX_ROW_WAITERS, InnoDB, Transactions, read_transaction_events
@@ -61,7 +62,7 @@ class Collector:
         self._clock = WaitClock()
         self._connection: Connection | None = None  # The one that the capabilities were found on.
         self._capabilities: Capabilities | None = None
-        self._details = Details()
+        self._details, self._clients = Details(), Clients()
         self._probed_at = 0.0
         self._probe_after = PROBE_SECONDS
 
@@ -84,7 +85,8 @@ class Collector:
     def snapshot(self, connection: Connection, *, detail: bool = False) -> DatabaseSnapshot:
         run = self._collectors.run
         if connection is not self._connection:  # It may have other grants, or reach another server.
-            self._connection, self._capabilities, self._details = connection, None, Details()
+            self._connection, self._capabilities = connection, None
+            self._details, self._clients = Details(), Clients()
         if not self._capabilities or monotonic() - self._probed_at > self._probe_after:
             run("capabilities", lambda: self._probe(connection))
         name, can = self._target.name, self._capabilities
@@ -102,7 +104,7 @@ class Collector:
         runs = self._collectors.finish()
         if not all(one.success for one in runs) or any(not wait.blockers for wait in db.locks.waits):
             self._probe_after = EARLY_PROBE_SECONDS
-        return replace(db, collectors=runs, locks=_with_row_count(db.locks, row_waiters))
+        return replace(db, collectors=runs, locks=_whole_or_partial(_with_row_count(db.locks, row_waiters)))
 
     def task_table(self, connection: Connection, table: TaskTable) -> TaskTableSample:
         return read_task_table(connection, table)
@@ -149,6 +151,8 @@ class Collector:
             if one.id not in (PREPARED, connection.session_id)
         ]
         sessions |= run("session_details", lambda: self._details.add_to(subjects, connection, can, summary)) or {}
+        if detail:
+            sessions |= run("clients", lambda: self._clients.add_to(sessions, connection, can, summary)) or {}
         locks = locks_from(self._clock.with_ages(waits, summary, looked_at, monotonic()), KINDS)
         if row_waiters != 0 and not row_waits:
             # Any busy holder may itself be in the unread queue for a row, and so be a victim.
@@ -236,3 +240,8 @@ def _with_row_count(locks: Locks, row_waiters: int | None) -> Locks:
         waiters={**locks.waiters, "row": row_waiters},
         oldest_wait_seconds={**locks.oldest_wait_seconds, **oldest},
     )
+
+
+def _whole_or_partial(locks: Locks) -> Locks:
+    is_whole = locks.waiters.keys() == {*KINDS, "row"}
+    return locks if is_whole else replace(locks, waiters={}, partial_waiters=locks.waiters)

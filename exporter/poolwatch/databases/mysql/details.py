@@ -11,6 +11,7 @@ from typing import NamedTuple
 from poolwatch.databases.engine import QueryError
 from poolwatch.databases.mysql.activity import CANNOT_CONVERT, MAX_STATEMENT_LENGTH
 from poolwatch.databases.mysql.capabilities import Capabilities
+from poolwatch.databases.mysql.clients import host_and_port, read_programs
 from poolwatch.databases.mysql.connection import Connection
 from poolwatch.databases.mysql.forms import form_of
 from poolwatch.databases.mysql.summary import Group, SessionSummary
@@ -23,9 +24,6 @@ from poolwatch.model.database import Session
 _PROCESS_LIST = f"""
     SELECT ID, CAST(USER AS BINARY), CAST(HOST AS BINARY), CAST(LEFT(INFO, {MAX_STATEMENT_LENGTH}) AS BINARY)
     FROM information_schema.PROCESSLIST WHERE ID IN ({{}})"""
-_PROGRAMS = """SELECT PROCESSLIST_ID, CAST(ATTR_VALUE AS BINARY) FROM performance_schema.session_connect_attrs
-    WHERE ATTR_NAME IN ('program_name', '_client_name') AND PROCESSLIST_ID IN ({})
-    ORDER BY ATTR_NAME = 'program_name'"""
 # A stored program has a running event of its own, and one more for the statement that it is in.
 _TOP_LEVEL = """
     SELECT THREAD_ID, COUNT(*) = 1 AND MAX(EVENT_NAME) NOT REGEXP '/(sp|scheduler)/|call_procedure|compound_sql',
@@ -86,13 +84,13 @@ def _detailed(session: Session, group: Group, client: _Client, top_level: bool |
 
 def _read_clients(connection: Connection, can: Capabilities, ids: set[int]) -> dict[int, _Client]:
     processes = _read_processes(connection, ids) if ids and can.process else {}
-    programs = dict(connection.query(_PROGRAMS.format(listed(ids)))) if ids and can.connect_attributes else {}
+    programs = read_programs(connection, can, ids)
     clients = {}
     for session in ids:
-        (user, host, raw), program = processes.get(session, ("", "", "")), text(programs.get(session))
+        (user, host, raw), program = processes.get(session, ("", "", "")), programs.get(session, "")
         is_backup = bool(_BACKUP_PROGRAMS.fullmatch(program) or _BACKUP_STATEMENTS.match(raw))
         statement = redact(raw, MYSQL) + CUT * (len(raw) >= MAX_STATEMENT_LENGTH)
-        clients[session] = _Client(user, re.sub(r":\d+\Z", "", host), program, is_backup, statement)
+        clients[session] = _Client(user, host_and_port(host)[0], program, is_backup, statement)
     return clients
 
 

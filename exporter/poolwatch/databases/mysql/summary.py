@@ -56,6 +56,7 @@ class Group:
     idle: bool
     system: bool
     in_event: bool
+    logging_in: bool
     in_statement: bool
     waiting_for: LockKind | None
     ids: list[int]
@@ -121,13 +122,12 @@ def read_summary(connection: Connection, *, threads: bool) -> SessionSummary:
         if command == "Daemon" and not kind:
             continue
         system = user in _SYSTEM_USERS or command in ("Daemon", "Binlog Dump", "Binlog Dump GTID")
-        if command == "Connect" and not system and not kind:
+        if logging_in := command == "Connect" and not system and not kind:
             user = "unauthenticated user"  # Until it has logged in, the name is whatever the client sent.
         idle = command == "Sleep"
         in_statement = not system and (command in ("Query", "Execute", "Prepare", "Bulk_execute") or bool(kind))
-        groups.append(
-            Group(user, idle, system, in_event, in_statement, kind, figures[::3], figures[1::3], figures[2::3])
-        )
+        columns = figures[::3], figures[1::3], figures[2::3]
+        groups.append(Group(user, idle, system, in_event, logging_in, in_statement, kind, *columns))
         if is_candidate and not idle:
             maybe_ddl += groups[-1].ids
     return SessionSummary(groups, maybe_ddl)

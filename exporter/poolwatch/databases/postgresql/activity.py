@@ -21,7 +21,8 @@ SELECT pid, {USER}, state, {AWAITED}, {IS_SYSTEM},
     CASE WHEN state IS NULL THEN '' ELSE query END,
     octet_length(query) >= (SELECT pg_size_bytes(current_setting('track_activity_query_size')) - 4),
     xact_start = query_start, backend_xid IS NOT NULL, {STARTED},
-    CASE WHEN backend_type <> 'client backend' THEN backend_type ELSE application_name END, host(client_addr)
+    CASE WHEN backend_type <> 'client backend' THEN backend_type ELSE application_name END, host(client_addr),
+    greatest(client_port, 0)
 FROM unnest('{{{{{{pids}}}}}}'::int[]) AS wanted, pg_stat_get_activity(wanted) WHERE pid <> pg_backend_pid()
 """
 _MAX_ASKED_BY_ID = 100  # The server goes through all sessions to find each one. NULL asks for all at once.
@@ -43,6 +44,7 @@ class Process(NamedTuple):
     started: int | None
     program: str | None
     host: str | None
+    port: int
 
     @property
     def statement(self) -> str:
@@ -92,6 +94,7 @@ def session_of(process: Process, *, waits: bool, wants_strong_lock: bool, holds_
         cancel_aborts=scope,
         program=process.program or "",
         host=process.host or "",
+        client_port=process.port,
         is_backup=bool(_BACKUP_PROGRAMS.match(process.program or "")),
         rows_changed=0 if state != "unknown" and not process.has_xid else None,
     )
