@@ -1,0 +1,53 @@
+"""Each run of a task as an operation, recorded in the process and the thread or greenlet that runs it."""
+
+import threading
+from time import monotonic
+from typing import Any
+
+from poolwatch.hooks.integration import ModuleHooks
+from poolwatch.hooks.patching import Function, patch
+from poolwatch.integrations.celery.outcomes import task_outcome
+from poolwatch.integrations.celery.worker import TRACKERS, Task, operation_of, track
+from poolwatch.runtime.process import PROCESS
+from poolwatch.tracking.counters import OK
+
+_WORKERS = PROCESS.workers
+
+
+def _hook_trace(trace: Function) -> Function:
+    def run(name: str, task_id: str, request: dict[str, Any], /, *args: Any, **kwargs: Any) -> Any:
+        if not (node := request.get("hostname")):  # No worker has sent it.
+            return trace(name, task_id, request, *args, **kwargs)
+        tracker, thread = TRACKERS.get(node) or track(node), threading.get_ident()
+        reserved = tracker.tasks.get(id(request))  # There is none in a prefork child.
+        task = reserved or Task(task_id, name)
+        runs = operation_of(task).runs
+        outcome: int | None = None
+        try:
+            _WORKERS[thread], runs.since[task] = (tracker, task), monotonic()
+            failed, value, _ = result = trace(name, task_id, request, *args, **kwargs)
+            outcome = task_outcome(value.exception) if failed else OK
+            return result
+        except BaseException as error:
+            if reserved:  # For a child, the main process records it: only that one knows why the child is ending.
+                outcome = task_outcome(error)
+            raise
+        finally:
+            _WORKERS.pop(thread, None)
+            if outcome is None:
+                runs.since.pop(task, None)
+            else:
+                runs.end(task, monotonic(), outcome)
+                tracker.end(id(request), outcome)  # These pools tell nobody of an exception that Celery lets through.
+            if task.wait:
+                tracker.show_wait(task, None)
+
+    return run
+
+
+def _install(module: Any) -> None:
+    for name in ("fast_trace_task", "trace_task_ret"):
+        patch(module, name, _hook_trace)
+
+
+HOOKS: ModuleHooks = {"celery.app.trace": _install}
