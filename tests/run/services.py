@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import textwrap
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +22,24 @@ NOT_UP_YET = (OSError, http.client.HTTPException)
 def gunicorn(app, *options):
     command = [sys.executable, "-m", "gunicorn", "--no-control-socket", "--graceful-timeout=1", *options]
     return lambda port: [*command, f"--bind=127.0.0.1:{port}", f"tests.run.shop.{app}"]
+
+
+def uwsgi(app, *options):
+    """An `app` of None is for options that name it."""
+    command = [str(Path(sys.executable).with_name("uwsgi")), f"--home={sys.prefix}", "--die-on-term", "--need-app"]
+    command += ["--disable-logging", "--worker-reload-mercy=1", *options]
+    module = [f"--module=tests.run.shop.{app}"] if app else []
+    return lambda port: [*command, f"--http-socket=127.0.0.1:{port}", *module]
+
+
+def waitress(app, *options):
+    command = [sys.executable, "-m", "waitress", *options]
+    return lambda port: [*command, f"--listen=127.0.0.1:{port}", f"tests.run.shop.{app}"]
+
+
+def granian(app, *options):
+    command = [sys.executable, "-m", "granian", "--interface=wsgi", "--workers-kill-timeout=1", *options]
+    return lambda port: [*command, "--host=127.0.0.1", f"--port={port}", f"tests.run.shop.{app}"]
 
 
 def uvicorn(app, *options):
@@ -96,6 +114,12 @@ class Program:
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
         connection.request(method, path, headers={"Connection": "close"})
         return connection
+
+    @contextmanager
+    def sending(self, path, times):
+        """Requests whose answers nobody reads."""
+        with ExitStack() as connections:
+            yield [connections.enter_context(closing(self.send(path))) for _ in range(times)]
 
     def request(self, path, method="GET"):
         with closing(self.send(path, method)) as connection:

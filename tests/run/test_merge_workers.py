@@ -82,12 +82,13 @@ def test_under_run_the_step_shows_the_same_figures_and_an_explicit_name_wins(tmp
         orders = len(order_from_both_workers(shop))
 
         def is_whole(seen):
-            return [(one.labels, one.value) for one in seen.series("executor_tasks_submitted_total")] == [
-                ({"pool": "chosen"}, orders)
-            ]
+            submitted = {one.labels["pool"]: one.value for one in seen.series("executor_tasks_submitted_total")}
+            return submitted.keys() == {"chosen", "gunicorn"} and submitted["chosen"] == orders
 
-        shop.scrape_until(is_whole)
-        shop.scrape_until(is_whole, lambda: own_metrics(shop))
+        outside, inside = shop.scrape_until(is_whole), shop.scrape_until(is_whole, lambda: own_metrics(shop))
+
+    # Only the endpoint reads the backlog.
+    assert [one.value("executor_queue_size", pool="gunicorn") for one in (outside, inside)] == [0, None]
 
 
 @pytest.mark.parametrize("merged", [False, True])

@@ -26,7 +26,6 @@ log = logging.getLogger(__name__)
 
 _PORT_WAIT_SECONDS = 0.5
 _HEAD_START_SECONDS = 2.0
-_TIDY_SECONDS = 1.0
 _JOIN_SECONDS = 30.0
 
 
@@ -69,7 +68,9 @@ def _listen(address: str) -> socket.socket:
             time.sleep(_PORT_WAIT_SECONDS / 20)
 
 
-def _serve(options: argparse.Namespace, configured: "list[Target]", listener: socket.socket, state: str) -> None:
+def _serve(
+    options: argparse.Namespace, configured: "list[Target]", listener: socket.socket, pid: int, state: str
+) -> None:
     port_is_known = parse_address(options.listen_address)[1] != 0
     if port_is_known:
         # Loading the endpoint takes a core for a moment, so the program gets a head start unless someone is asking.
@@ -79,12 +80,13 @@ def _serve(options: argparse.Namespace, configured: "list[Target]", listener: so
     from poolwatch.databases.targets import Targets
     from poolwatch.monitor.sources import Sources
     from poolwatch.prefork import directory
-    from poolwatch.prefork.store import Store
+    from poolwatch.prefork.program import Program
     from poolwatch.web.server import Server
 
-    store, targets = Store(state), Targets(configured)
+    program = Program(pid, state, settings=" ".join([*options.command, *os.environ.values()]))
+    targets = Targets(configured)
     signal.signal(signal.SIGHUP, lambda *_: reload_targets(targets, options))
-    with listener, Server(Sources(targets, store), listener, options.web_config_file) as server:
+    with listener, Server(Sources(targets, program), listener, options.web_config_file) as server:
         # Standard error is the program's, so nothing is said that its user already knows.
         level = logging.DEBUG if port_is_known else logging.INFO
         log.log(level, "poolwatch is listening on %s, as process %d", server.url, os.getpid())
@@ -96,5 +98,4 @@ def _serve(options: argparse.Namespace, configured: "list[Target]", listener: so
             elif expected_by and time.monotonic() > expected_by:
                 expected_by = 0.0
                 log.warning("poolwatch sees no Python process: does the command use -E, -I or -S, or set PYTHONPATH?")
-            store.tidy()
-            time.sleep(_TIDY_SECONDS)
+            program.follow()

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.05
 
 
-def accompany(program: int, state: str, keep: int, serve: Callable[[str], object]) -> None:
+def accompany(program: int, state: str, keep: int, serve: Callable[[int, str], object]) -> None:
     # A service manager may signal every process at once, and a graceful shutdown is worth watching to its end.
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, signal.SIG_IGN)
@@ -24,7 +24,7 @@ def accompany(program: int, state: str, keep: int, serve: Callable[[str], object
     ending = threading.Thread(target=_end_with, args=(program, state), name="poolwatch-ending")
     ending.start()
     try:
-        serve(state)
+        serve(program, state)
     except Exception:
         log.exception("poolwatch's endpoint failed, and the program goes on without it")
     ending.join()

@@ -1,8 +1,24 @@
 """Sockets on which an application's servers listen."""
 
 from dataclasses import dataclass
+from typing import Annotated, Literal
 
-from poolwatch.model.merging import First, Most, Named, Since
+from poolwatch.model.merging import JOINED, First, Most, Named, Since
+
+# Where a server's requests wait: in the socket's backlog, which all workers share; in a queue of each worker's own,
+# which its tracker follows; or in native code, where only their connections show.
+Queueing = Literal["backlog", "worker", "native"]
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """What a process tells the endpoint of sockets that it accepts from. The kernel tells the rest."""
+
+    executor: str  # Empty for poolwatch's own sockets.
+    inodes: tuple[int, ...] = ()
+    port: int = 0  # For sockets that native code has yet to open.
+    queueing: Queueing = "worker"
+    timeout: float = 0.0  # After which its master kills a busy worker, if it ever does.
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,3 +29,4 @@ class ListenerSnapshot(Named):
     capacity: Most = None
     oldest_queued_at: Since = None
     executor: First = ""  # The one whose queue already includes this one, if any does.
+    claims: Annotated[tuple[Claim, ...], JOINED] = ()  # All that a worker publishes. No reader passes them on.

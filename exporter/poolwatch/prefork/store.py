@@ -3,6 +3,7 @@
 import fcntl
 import os
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,11 +11,20 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from poolwatch.model.application import ApplicationSnapshot, ProcessSnapshot, merge_applications, retire_application
+from poolwatch.model.application import (
+    ApplicationSnapshot,
+    ExecutorSnapshot,
+    ProcessSnapshot,
+    merge_applications,
+    retire_application,
+)
+from poolwatch.model.listeners import Claim
+from poolwatch.model.merging import retire
 from poolwatch.model.threads import ThreadStack
 from poolwatch.prefork.combining import Names, admit, fold, without_spare_copies
 from poolwatch.prefork.directory import opened, restore, worker_names
 from poolwatch.prefork.record import Record
+from poolwatch.prefork.server_workers import ServerWorker, server_workers, unfinished
 from poolwatch.prefork.worker_file import ask_for_stacks, birth, is_held, origin, read_record
 
 _ARCHIVE = "archive"
@@ -38,6 +48,15 @@ class _Worker:
     is_alive: bool
     data: bytes | None = None
     record: Record | None = None
+    claims: tuple[Claim, ...] = ()  # Taken out of the record.
+
+
+@dataclass(frozen=True, slots=True)
+class Servers:
+    pids: list[int]
+    claims: list[Claim]
+    workers: list[ServerWorker]
+    others: list[ExecutorSnapshot]  # Totals of executors with no claim. Some may share a name with those that have.
 
 
 _decode_record = msgspec.json.Decoder(Record, strict=False).decode
@@ -49,6 +68,7 @@ class Store:
         self._directory = directory
         self._workers: dict[str, _Worker] = {}
         self._archive = b""
+        self._latest: tuple[_Archive, dict[str, _Worker]] = (_Archive(), {})
         self._out_of_files_since: float | None = None
 
     def snapshot(self) -> ApplicationSnapshot:
@@ -59,7 +79,30 @@ class Store:
         if names != archive.names or not all(one.is_alive for one in workers.values()):
             self.tidy()
         usage = ApplicationSnapshot(processes=(*(_usage(pid) for pid, _ in live), *self._unseen()))
-        return merge_applications([*(fold(one, names) for one in applications), usage])
+        # Part of a server's queue is the kernel's, which only prefork/program.py adds.
+        partial = {claim.executor for one in workers.values() for claim in one.claims if claim.queueing != "worker"}
+        unseen = ApplicationSnapshot(executors=tuple(ExecutorSnapshot(name, unseen=True) for name in partial))
+        return merge_applications([*(fold(one, names) for one in (*applications, unseen)), usage])
+
+    def servers(self, known: Iterable[str]) -> Servers:
+        """As of the last snapshot or tidying. It reads nothing."""
+        archive, workers = self._latest
+        live = [one for one in workers.values() if one.is_alive]
+        names = {*known, *(claim.executor for one in live for claim in one.claims)}
+        unclaimed = (
+            retire(pool)
+            for one in live
+            if one.record
+            for pool in one.record.application.executors
+            if pool.name in names and all(claim.executor != pool.name for claim in one.claims)
+        )
+        retired = (pool for one in (archive.totals, *_retired(workers)) for pool in one.executors)
+        return Servers(
+            pids=[one.pid for one in live],
+            claims=[claim for one in live for claim in one.claims],
+            workers=[each for one in live if one.record for each in server_workers(one.record, one.claims)],
+            others=[*retired, *unclaimed],
+        )
 
     def stacks(self) -> list[ThreadStack]:
         asked_at = time.monotonic()
@@ -95,7 +138,9 @@ class Store:
         dead = frozenset(name for name, one in workers.items() if not one.is_alive and one.record)
         names = admit(archive.names, (one.record.application for one in workers.values() if one.record))
         if dead or names != archive.names or (self._archive and not Path(self._directory, _ARCHIVE).exists()):
-            totals = merge_applications([archive.totals, *(fold(one, names) for one in _retired(workers))])
+            # How these ended depends on the time, so it is decided only here, once.
+            lost = [unfinished(one.record, one.claims) for one in workers.values() if one.record and not one.is_alive]
+            totals = merge_applications([archive.totals, *(fold(one, names) for one in (*_retired(workers), *lost))])
             draft = Path(self._directory, f"{_ARCHIVE}.new")
             draft.write_bytes(msgspec.json.encode(_Archive(totals, names, dead)))
             draft.replace(draft.with_name(_ARCHIVE))
@@ -124,7 +169,7 @@ class Store:
                 workers[name] = replace(one, is_alive=False)
         archive = _decode_archive(before) if before else _Archive()
         workers = {name: one for name, one in workers.items() if name not in archive.files}
-        self._workers, self._archive = workers, before
+        self._workers, self._archive, self._latest = workers, before, (archive, workers)
         return archive, workers
 
     def _read_archive(self) -> bytes:
@@ -143,12 +188,14 @@ class Store:
             return None
         pid, _, joined_at = origin(name)
         known = self._workers.get(name)
-        record = known.record if known else None
+        record, claims = (known.record, known.claims) if known else (None, ())
         if data is not None and (not known or known.data != data):
             with suppress(msgspec.DecodeError):  # The record before stays, and its staleness shows.
                 record = _decode_record(data)
+                claims = tuple(claim for one in record.application.listeners for claim in one.claims)
+                record = replace(record, application=replace(record.application, listeners=()))
             record = record or Record(ApplicationSnapshot(processes=(ProcessSnapshot("", 1, read_at=joined_at),)))
-        return _Worker(pid, held, held or bool(runs and record and not record.is_leaving), data, record)
+        return _Worker(pid, held, held or bool(runs and record and not record.is_leaving), data, record, claims)
 
     def _unseen(self) -> tuple[ProcessSnapshot, ...]:
         """With no file left to create, a new worker cannot even say that it exists. That shows as staleness."""

@@ -33,7 +33,7 @@ class WorkerFile:
     def after_fork(self) -> None:
         """A child gets a file of its own at once, before it can drop its privileges."""
         self.close()
-        pid = os.getpid()
+        self.pid = pid = os.getpid()
         self._path = os.path.join(self.directory, f"{pid}-{birth(pid)}-{monotonic_ns()}{SUFFIX}")
         with suppress(OSError):  # It matters only if there is something to report, and `write` then tries again.
             self._open()
