@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from operator import methodcaller
 from typing import Any
 
@@ -65,9 +66,8 @@ class _WatchedRequests(list[Any]):
         return trace_async if self._is_async else trace
 
 
-def _hook(pool: Any) -> ConnectionTracker:
-    import httpcore
-
+def _hook(core: str, pool: Any) -> ConnectionTracker:
+    httpcore = sys.modules[core]
     require(pool, "_requests", "_max_connections", "_optional_thread_lock")
     tracker = Library(
         _state, "http", timeout_errors=(httpcore.PoolTimeout,), is_closed=methodcaller("is_closed")
@@ -84,17 +84,22 @@ def _pools(client: Any) -> list[Any]:
     return [pool for pool in pools if any(kind.__module__.startswith("httpcore") for kind in type(pool).__mro__)]
 
 
-def _track(client: Any) -> Trackers:
+def _track(core: str, client: Any) -> Trackers:
     if not (pools := _pools(client)):
         transport = type(client._transport).__name__
         raise UnsupportedPoolError(f"this httpx client has no connection pool: it uses {transport}")
-    return [tracker_of(pool, _hook) for pool in pools]
+    return [tracker_of(pool, partial(_hook, core)) for pool in pools]
 
 
-INTEGRATION = Integration(
-    pools=[
-        PoolClass("httpx._client", name, _track, lambda client: None if _pools(client) else False)
-        for name in ("Client", "AsyncClient")
-    ],
-    wrappers=("httpcore",),
-)
+def integration(package: str, core: str) -> Integration:
+    track = partial(_track, core)
+    return Integration(
+        pools=[
+            PoolClass(f"{package}._client", name, track, lambda client: None if _pools(client) else False)
+            for name in ("Client", "AsyncClient")
+        ],
+        wrappers=(core,),
+    )
+
+
+INTEGRATION = integration("httpx", core="httpcore")
