@@ -4,7 +4,7 @@ import asyncio
 import queue
 import threading
 from collections.abc import Callable
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
@@ -15,9 +15,13 @@ import asyncpg
 import django.conf
 import django.db
 import httpx
+import httpx2
 import psycopg2.pool
 import psycopg_pool
 import pymysql
+import redis
+import requests
+import urllib3
 from dbutils.pooled_db import PooledDB
 from sqlalchemy import create_engine
 from sqlalchemy.ext.asyncio import create_async_engine
@@ -251,11 +255,12 @@ async def aiohttp_session(watch, server):
     return Pool(acquire, aiohttp.ClientResponse.read, session.close, time_out)
 
 
-_HTTPX = {"limits": httpx.Limits(max_connections=SIZE), "timeout": 60, "trust_env": False}
+def _httpx_options(httpx):
+    return {"limits": httpx.Limits(max_connections=SIZE), "timeout": 60, "trust_env": False}
 
 
-async def httpx_sync(watch, server):
-    client, url = watch(httpx.Client(**_HTTPX)), server("web")
+async def httpx_sync(watch, server, httpx=httpx):
+    client, url = watch(httpx.Client(**_httpx_options(httpx))), server("web")
     return Pool(
         lambda: client.send(client.build_request("GET", url), stream=True),
         httpx.Response.read,
@@ -264,8 +269,8 @@ async def httpx_sync(watch, server):
     )
 
 
-async def httpx_async(watch, server):
-    client, url = watch(httpx.AsyncClient(**_HTTPX)), server("web")
+async def httpx_async(watch, server, httpx=httpx):
+    client, url = watch(httpx.AsyncClient(**_httpx_options(httpx))), server("web")
 
     async def acquire():
         return await client.send(client.build_request("GET", url), stream=True)
@@ -274,6 +279,64 @@ async def httpx_async(watch, server):
         await client.get(url, timeout=httpx.Timeout(60, pool=0.05))
 
     return Pool(acquire, httpx.Response.aread, client.aclose, time_out)
+
+
+async def httpx2_sync(watch, server):
+    return await httpx_sync(watch, server, httpx2)
+
+
+async def httpx2_async(watch, server):
+    return await httpx_async(watch, server, httpx2)
+
+
+async def urllib3_blocking(watch, server):
+    url = server("web")
+    pool = watch(urllib3.connection_from_url(url, maxsize=SIZE, block=True))
+    return Pool(
+        lambda: pool.request("GET", "/", preload_content=False),
+        urllib3.HTTPResponse.read,
+        pool.close,
+        lambda: pool.request("GET", "/", pool_timeout=0.05),
+    )
+
+
+async def requests_session(watch, server):
+    session, url = watch(requests.Session()), server("web")
+    session.trust_env = False
+    return Pool(lambda: session.get(url, stream=True), requests.Response.close, session.close, None)
+
+
+async def redis_sync(watch, server, kind=redis.ConnectionPool):
+    pool = watch(kind.from_url(server("redis").url, max_connections=SIZE))
+    waits = hasattr(pool, "timeout")
+
+    def time_out():
+        with _briefly(pool, "timeout", 0.05) if waits else nullcontext():
+            pool.get_connection()
+
+    return Pool(lambda: pool.get_connection(), pool.release, pool.disconnect, time_out, waits=waits)
+
+
+async def redis_sync_blocking(watch, server):
+    return await redis_sync(watch, server, redis.BlockingConnectionPool)
+
+
+async def redis_async(watch, server, kind=redis.asyncio.ConnectionPool):
+    pool = watch(kind.from_url(server("redis").url, max_connections=SIZE))
+    waits = hasattr(pool, "timeout")
+
+    async def acquire():
+        return await pool.get_connection()
+
+    async def time_out():
+        with _briefly(pool, "timeout", 0.05) if waits else nullcontext():
+            await pool.get_connection()
+
+    return Pool(acquire, pool.release, pool.disconnect, time_out, waits=waits)
+
+
+async def redis_async_blocking(watch, server):
+    return await redis_async(watch, server, redis.asyncio.BlockingConnectionPool)
 
 
 def own_pool(registry):
@@ -310,5 +373,12 @@ POOLS = (
     aiohttp_session,
     httpx_sync,
     httpx_async,
+    httpx2_sync,
+    httpx2_async,
+    urllib3_blocking,
+    redis_sync,
+    redis_sync_blocking,
+    redis_async,
+    redis_async_blocking,
 )
-UNLIMITED_POOLS = (django_database,)
+UNLIMITED_POOLS = (django_database, requests_session)

@@ -1,7 +1,7 @@
 """Every kind of executor, made real with two workers and driven through `submit(function, *args) -> Future`."""
 
 import asyncio
-import multiprocessing
+import multiprocessing.pool
 import os
 import queue
 import threading
@@ -61,6 +61,26 @@ def bounded(watcher):
 def process_pool(watcher):
     with watcher.watch(ProcessPoolExecutor(WORKERS, multiprocessing.get_context("spawn"))) as pool:
         yield pool.submit
+
+
+@contextmanager
+def _applying(pool):
+    def submit(function, *args):
+        future = Future()
+        future.set_running_or_notify_cancel()
+        pool.apply_async(function, args, callback=future.set_result, error_callback=future.set_exception)
+        return future
+
+    with pool:
+        yield submit
+
+
+def multiprocessing_processes(watcher):
+    return _applying(watcher.watch(multiprocessing.get_context("spawn").Pool(WORKERS)))
+
+
+def multiprocessing_threads(watcher):
+    return _applying(watcher.watch(multiprocessing.pool.ThreadPool(WORKERS)))
 
 
 @contextmanager
@@ -125,3 +145,4 @@ def own_pool(watcher):
 
 
 EXECUTORS = (thread_pool, bounded, process_pool, gunicorn_worker, asyncio_loop, uvloop_loop, anyio_limiter, own_pool)
+WITHOUT_CANCELLING = (multiprocessing_processes, multiprocessing_threads)

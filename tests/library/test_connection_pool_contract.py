@@ -1,6 +1,7 @@
 """What every connection-pool adapter must do, against the real library and a real server."""
 
 import inspect
+import re
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 
 import pytest
@@ -9,6 +10,7 @@ from tests.library import connection_pools
 from tests.library.connection_pools import POOLS, UNLIMITED_POOLS, own_pool, web_server
 from tests.library.executors import loop_in_thread
 from tests.servers.processes import wait_until
+from tests.servers.redis import redis_server
 
 RISING = ("oldest_checkout_seconds", "busy_seconds_total", "saturated_seconds_total")
 
@@ -17,6 +19,12 @@ RISING = ("oldest_checkout_seconds", "busy_seconds_total", "saturated_seconds_to
 def web():
     with web_server() as url:
         yield url
+
+
+@pytest.fixture(scope="module")
+def redis():
+    with redis_server() as server:
+        yield server
 
 
 @pytest.fixture
@@ -96,7 +104,7 @@ def test_a_held_connection_names_its_call_site_and_server_session(pool, watcher,
     path, _, line = checkout.site.rpartition(":")
     assert path == connection_pools.__file__
     source = inspect.getsourcelines(connection_pools)[0][int(line) - 1]
-    assert any(call in source for call in (".connect", ".acquire(", ".getconn(", ".get(", ".send(", ".execute("))
+    assert re.search(r"\.(connect|connection|acquire|getconn|get_connection|get|send|request|execute)\(", source)
     if pool.session_id:
         assert checkout.session.id == start(pool.session_id, connection).result()
         assert checkout.session.address.startswith("127.0.0.1:")

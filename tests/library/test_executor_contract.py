@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.library.executors import EXECUTORS, raise_error, wait_for_file
+from tests.library.executors import EXECUTORS, WITHOUT_CANCELLING, raise_error, wait_for_file
 from tests.servers.processes import wait_until
 
 RISING = (
@@ -14,14 +14,19 @@ RISING = (
 )
 
 
-@pytest.fixture(params=EXECUTORS)
-def submit(request, watcher, tmp_path):
-    with request.param(watcher) as submit:
+@pytest.fixture(params=[*EXECUTORS, *WITHOUT_CANCELLING])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def submit(kind, watcher, tmp_path):
+    with kind(watcher) as submit:
         yield submit
         (tmp_path / "gate").touch()
 
 
-def test_overload_shows_while_it_lasts_and_clears_after(submit, watcher, tmp_path):
+def test_overload_shows_while_it_lasts_and_clears_after(kind, submit, watcher, tmp_path):
     futures = [submit(wait_for_file, tmp_path / "gate") for _ in range(9)]
     watcher.expect(
         "executor",
@@ -37,12 +42,14 @@ def test_overload_shows_while_it_lasts_and_clears_after(submit, watcher, tmp_pat
     before = watcher.values("executor", *RISING)
     wait_until(lambda: all(value > before[name] + 0.2 for name, value in watcher.values("executor", *RISING).items()))
 
-    assert futures.pop().cancel()
-    watcher.expect("executor", queue_size=6)
-    assert watcher.value("executor_stalled_seconds") > 0.2, "a cancellation is not progress"
+    outcomes = {"ok": 9} if kind in WITHOUT_CANCELLING else {"ok": 8, "cancelled": 1}
+    if "cancelled" in outcomes:
+        assert futures.pop().cancel()
+        watcher.expect("executor", queue_size=6)
+        assert watcher.value("executor_stalled_seconds") > 0.2, "a cancellation is not progress"
 
     (tmp_path / "gate").touch()
-    assert [future.result() for future in futures] == ["done"] * 8
+    assert [future.result() for future in futures] == ["done"] * outcomes["ok"]
     watcher.expect(
         "executor",
         workers_busy=0,
@@ -51,10 +58,10 @@ def test_overload_shows_while_it_lasts_and_clears_after(submit, watcher, tmp_pat
         oldest_queued_seconds=0,
         oldest_running_seconds=0,
         stalled_seconds=0,
-        queue_wait_seconds_count=8,
-        run_seconds_count=8,
+        queue_wait_seconds_count=outcomes["ok"],
+        run_seconds_count=outcomes["ok"],
     )
-    assert watcher.outcomes() == {"ok": 8, "cancelled": 1}
+    assert watcher.outcomes() == outcomes
     assert watcher.value("executor_queue_wait_seconds_sum") > 6 * 0.2
     assert watcher.value("executor_saturated_seconds_total") > 0.2
 

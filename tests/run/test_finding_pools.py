@@ -77,6 +77,35 @@ def test_every_kind_of_pool_is_named_for_what_it_was_given_or_where_it_was_made(
     assert program.log == ""
 
 
+def test_a_clients_pools_are_named_for_the_line_that_made_the_client(tmp_path):
+    source = """
+        import multiprocessing.pool, time, boto3, httpx2, psycopg2.pool, redis, requests
+        kept = [
+            multiprocessing.Pool(1),
+            multiprocessing.pool.ThreadPool(1),
+            requests.Session(),
+            boto3.Session("made", "hunter2", region_name="none").client("s3", endpoint_url="http://127.0.0.1:1"),
+            httpx2.AsyncClient(),
+            redis.from_url("redis://:hunter2@127.0.0.1:1"),
+            redis.asyncio.Redis(),
+        ]
+        import django.conf, django.core.cache
+        django.conf.settings.configure(CACHES={"default": {"BACKEND": "django.core.cache.backends.redis.RedisCache",
+                                                           "LOCATION": "redis://127.0.0.1:1"}})
+        django.core.cache.cache._cache.get_client()
+        last = psycopg2.pool.SimpleConnectionPool(0, 1, "dbname=ledger password=hunter2")
+        time.sleep(600)
+    """
+    with script(tmp_path, source, AWS_EC2_METADATA_DISABLED="true") as program:
+        seen = program.scrape_until(lambda seen: seen.series("connection_pool_max", pool="ledger"))
+
+    assert names(seen, "executor_workers_max") == {"program:3", "program:4", "asgiref-shared"}
+    by_line = {f"program:{line}" for line in range(5, 10)}
+    assert names(seen, "connection_pool_acquire_seconds_count") == {*by_line, "django-cache", "ledger"}
+    assert "hunter2" not in seen.text
+    assert program.log == ""
+
+
 @pytest.mark.parametrize(
     ("given", "name"),
     [

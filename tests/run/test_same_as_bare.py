@@ -11,7 +11,8 @@ PROGRAMS = {
     "types and pickles": """
         import copy, inspect, os, pickle, signal, sqlite3
         from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-        import psycopg2.pool, psycopg_pool, sqlalchemy
+        from multiprocessing.pool import ThreadPool
+        import psycopg2.pool, psycopg_pool, redis, sqlalchemy, urllib3
         from dbutils.pooled_db import PooledDB
         pools = {
             sqlalchemy.QueuePool: sqlalchemy.create_engine("sqlite:///unused.db").pool,
@@ -20,6 +21,10 @@ PROGRAMS = {
             PooledDB: PooledDB(sqlite3),
             psycopg_pool.ConnectionPool: psycopg_pool.ConnectionPool(open=False),
             psycopg2.pool.ThreadedConnectionPool: psycopg2.pool.ThreadedConnectionPool(0, 1),
+            redis.BlockingConnectionPool: redis.BlockingConnectionPool(),
+            urllib3.PoolManager: urllib3.PoolManager(),
+            urllib3.HTTPConnectionPool: urllib3.HTTPConnectionPool("127.0.0.1"),
+            ThreadPool: ThreadPool(1),
         }
         for kind, pool in pools.items():
             print(type(pool) is kind, pickle.dumps(type(pool)), kind.__subclasses__(), sorted(vars(pool)))
@@ -36,10 +41,11 @@ PROGRAMS = {
         import psycopg_pool, sqlalchemy, starlette.routing
         from dbutils.pooled_db import PooledDB
         from django.core.handlers import asgi, base, wsgi
-        import psycopg2.pool
+        import httpx2, multiprocessing.pool as multi, psycopg2.pool, redis, urllib3
         from django.db import transaction
         from django.db.backends.sqlite3.base import BaseDatabaseWrapper, DatabaseWrapper
-        DatabaseWrapper({}), psycopg2.pool.SimpleConnectionPool(0, 1)
+        DatabaseWrapper({}), psycopg2.pool.SimpleConnectionPool(0, 1), redis.Redis(), urllib3.PoolManager()
+        multi.ThreadPool(1).terminate()
         async def use_each():
             futures.ThreadPoolExecutor(), futures.ProcessPoolExecutor(), sqlalchemy.create_engine("sqlite://")
             PooledDB(sqlite3), psycopg_pool.ConnectionPool(open=False), asyncpg.create_pool(), httpx.Client()
@@ -52,6 +58,9 @@ PROGRAMS = {
             psycopg_pool.AsyncConnectionPool, sqlalchemy.Pool, sqlalchemy.QueuePool, starlette.routing.Route, PooledDB,
             fastapi.FastAPI.__base__, asgi.ASGIHandler, base.BaseHandler, wsgi.WSGIHandler, BaseDatabaseWrapper,
             transaction.Atomic, psycopg2.pool.SimpleConnectionPool, psycopg2.pool.ThreadedConnectionPool,
+            httpx2.Client, multi.Pool, multi.ApplyResult, multi.MapResult, multi.IMapIterator, redis.Redis,
+            redis.ConnectionPool, redis.BlockingConnectionPool, redis.asyncio.ConnectionPool, redis.asyncio.Redis,
+            urllib3.PoolManager, urllib3.HTTPConnectionPool, urllib3.HTTPResponse, urllib3.connection.HTTPConnection,
         ):
             for name, function in vars(kind).items():
                 if inspect.isfunction(function := getattr(function, "__func__", function)):
@@ -116,6 +125,64 @@ PROGRAMS = {
         print(len(django.db.backends.signals.connection_created.receivers))
         transaction.atomic().__enter__()
     """,
+    "urllib3 and redis-py": """
+        import asyncio, gc, logging, re, socket, threading, traceback, warnings, weakref, redis, urllib3
+        logging.basicConfig(format="%(funcName)s:%(lineno)d %(message)s")
+        warnings.simplefilter("always", DeprecationWarning)
+        server, answered = socket.create_server(("127.0.0.1", 0)), []
+        def answer():
+            while True:
+                answered.append(server.accept()[0])
+                answered[-1].recv(4096), answered[-1].send(b"HTTP/1.1 200 OK\\r\\nContent-Length: 2\\r\\n\\r\\nok")
+        threading.Thread(target=answer, daemon=True).start()
+        gc.disable()
+        def stream(block):
+            pool = urllib3.HTTPConnectionPool(*server.getsockname(), block=block)
+            return pool, lambda: pool.request("GET", "/", preload_content=False, pool_timeout=0.01)
+        pool, get = stream(block=False)
+        [one.read() for one in (get(), get())]
+        pool, get = stream(block=True)
+        response = get()
+        for part in (response, response.connection, response.connection.sock):
+            weakref.finalize(part, print, "collected", type(part))
+        del response, part
+        print("dropped")
+        nowhere = {"path": "absent.sock", "max_connections": 1}
+        for call in (
+            get,
+            lambda: redis.ConnectionPool(redis.UnixDomainSocketConnection, **nowhere).get_connection("deprecated"),
+            lambda: asyncio.run(redis.asyncio.from_url("unix:///absent.sock").ping()),
+        ):
+            try:
+                call()
+            except Exception:
+                print(re.sub(r"port=\\d+", "", traceback.format_exc()))
+        print(redis.ConnectionPool().release(None))
+        left_open = stream(block=False)[1]()
+    """,
+    "multiprocessing's pools": """
+        import multiprocessing.pool, traceback, warnings
+        def warn(text):
+            warnings.warn(text, stacklevel=2)
+        def numbers():
+            yield from ("1", "2")
+            raise KeyError("no more")
+        if __name__ == "__main__":
+            for pool in (multiprocessing.Pool(1), multiprocessing.pool.ThreadPool(1)):
+                with pool:
+                    print(pool.starmap(pow, [(2, 3)] * 3), pool.apply(int, ["f"], {"base": 16}), pool.apply(warn, "w"))
+                    for call in (
+                        lambda: pool.apply(int, "x"),
+                        lambda: pool.apply(None),
+                        lambda: pool.map(int, "1x"),
+                        lambda: list(pool.imap(int, numbers())),
+                        lambda: (pool.close(), pool.apply(int)),
+                    ):
+                        try:
+                            call()
+                        except Exception:
+                            traceback.print_exc()
+    """,
     "the environ and the scope": """
         import asyncio, copy, json, flask, fastapi
         from starlette.routing import Mount
@@ -175,5 +242,7 @@ def test_a_process_pools_children_need_no_poolwatch(method, tmp_path):
             os.environ["PYTHONPATH"] = "."
             with ProcessPoolExecutor(1, multiprocessing.get_context("{method}")) as pool:
                 print(pool.submit(pow, 2, 5).result(), pool.submit(int, "x").exception().__cause__)
+            with multiprocessing.get_context("{method}").Pool(1) as pool:
+                print(pool.apply(pow, (2, 5)), pool.map(int, "123"))
     """
     assert_same([tmp_path / "empty/bin/python", write_script(tmp_path, source)], tmp_path)
