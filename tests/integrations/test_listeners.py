@@ -11,8 +11,9 @@ from contextlib import ExitStack
 import pytest
 
 from poolwatch.prefork.listener_names import MAX_LISTENERS, ListenerNames
-from poolwatch.prefork.sock_diag import Listener
-from tests.run.services import Program, environment, script, under_run
+from poolwatch.prefork.program import Program as Endpoint
+from poolwatch.prefork.sock_diag import Listener, SockDiag
+from tests.run.services import Program, environment, gunicorn, script, service, state_directories, under_run
 from tests.servers.processes import free_port, running
 
 # Two processes share every socket. They accept from the Unix one, once, when told to.
@@ -155,3 +156,17 @@ def test_labels_are_capped():
 
     assert len(set(labels)) == MAX_LISTENERS + 1
     assert labels[-2:] == ["__other__", "0.0.0.0:1"]
+
+
+def test_where_the_kernel_will_not_tell_a_servers_queue_is_absent_and_not_0(tmp_path, monkeypatch, caplog):
+    def forbidden(*_):
+        raise PermissionError("no netlink here")
+
+    with service(gunicorn("on_wsgi:app"), tmp_path) as shop:
+        shop.scrape_until(lambda seen: seen.value("executor_queue_size", pool="gunicorn") == 0)
+        monkeypatch.setattr(SockDiag, "_dump", forbidden)
+        seen = Endpoint(shop.process.pid, str(*state_directories(tmp_path)), "").snapshot()
+
+    assert {pool.name: pool.unseen for pool in seen.executors} == {"gunicorn": True, "jobs": False}
+    assert not seen.listeners
+    assert caplog.text.count("no netlink here") == 1

@@ -1,6 +1,6 @@
 """What must be settled before many processes' snapshots can be added up."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -23,21 +23,24 @@ def _never_used(pool: Pool) -> bool:
     return _at_rest(pool) and not (pool.submitted if isinstance(pool, ExecutorSnapshot) else pool.acquire.count)
 
 
-def without_spare_copies(processes: Sequence[tuple[int, Record]]) -> list[ApplicationSnapshot]:
+def without_spare_copies(
+    processes: Sequence[tuple[int, Record]], servers: Container[int] = ()
+) -> list[ApplicationSnapshot]:
     """A fork copies every pool, and a copy that no work can reach would count as free capacity.
 
     The spare copy is a multiprocessing child's until the child uses it, and otherwise the parent's while at rest.
+    `servers` are the processes that take requests. Their copies are never spare, and their children are helpers.
     """
     records = dict(processes)
     spare: set[int] = set()  # By id.
-    for _, record in processes:
+    for pid, record in processes:
         if parent := records.get(record.parent):
             # uvicorn's workers come from multiprocessing too, and are known by their event loops.
-            is_helper = record.is_helper and not record.application.event_loops
+            is_helper = (record.is_helper and not record.application.event_loops) or record.parent in servers
             for own, parents in _namesakes(record.application, parent.application):
-                if is_helper and _never_used(own):
+                if is_helper and pid not in servers and _never_used(own):
                     spare.add(id(own))
-                elif _at_rest(parents):
+                elif record.parent not in servers and _at_rest(parents):
                     spare.add(id(parents))
 
     def kept(application: ApplicationSnapshot, part: str) -> Any:

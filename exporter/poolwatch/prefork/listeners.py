@@ -3,8 +3,9 @@
 import logging
 import os
 import socket
-from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
+import sys
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from time import monotonic
 
@@ -52,19 +53,18 @@ class Listeners:
 
     def read(self, claims: Sequence[Claim], pids: Collection[int]) -> None:
         """`pids` are processes of the program, which need not descend from it any more."""
-        try:
-            self._find([*self._kernel.tcp_listeners(), *self._kernel.unix_listeners()], claims, pids)
-            self._time_tcp_queues()
-            self._time_unix_queues()
-        except OSError as error:
-            self._queues = {}
-            if not self._has_warned:
-                self._has_warned = True
-                log.warning("poolwatch cannot read the queues of listening sockets: %s", error)
+        listeners: list[Listener] = []
+        for list_some in (self._kernel.tcp_listeners, self._kernel.unix_listeners):
+            with self._failing_alone():  # Each needs a module of the kernel's.
+                listeners += list_some()
+        self._find(listeners, claims, pids)
+        for time_some in (self._time_tcp_queues, self._time_unix_queues):
+            with self._failing_alone():
+                time_some()
 
     def read_unix(self) -> None:
         """Far cheaper than `read`. The kernel keeps no times for these, so they are as exact as this is frequent."""
-        with suppress(OSError):
+        with self._failing_alone():
             for listener in self._kernel.unix_listeners():
                 if listener.inode in self._queues:
                     self._queues[listener.inode].listener = listener
@@ -77,11 +77,11 @@ class Listeners:
         """When the requests came that were accepted and have no answer yet, oldest first; None if that is unknown."""
         if any(queue.is_unix for queue in queues):
             return None
-        try:
-            found = [one for address in {queue.address for queue in queues} for one in self._connections(*address)]
-        except OSError:
-            return None
-        return sorted(one.received_at for one in found if one.is_accepted and one.is_unanswered)
+        with self._failing_alone():
+            addresses = {queue.address for queue in queues}
+            found = [one for address in addresses for one in self._connections(*address, accepted=True)]
+            return sorted(one.received_at for one in found if one.is_unanswered)
+        return None
 
     def snapshots(self) -> tuple[ListenerSnapshot, ...]:
         """Sockets with one name, as with SO_REUSEPORT, add up."""
@@ -100,6 +100,15 @@ class Listeners:
             )
             for name, queues in groups.items()
         )
+
+    @contextmanager
+    def _failing_alone(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if not self._has_warned and sys.platform == "linux":
+                self._has_warned = True
+                log.warning("poolwatch cannot read the queues of some listening sockets: %s", error)
 
     def _ours(self) -> list[Queue]:
         return [one for one in self._queues.values() if one.executor or (one.is_held and one.executor is None)]
@@ -132,13 +141,14 @@ class Listeners:
                 queue.arrivals, queue.unlisted_since = [], None
                 continue
             timed.add(queue.address)
-            listed = sorted(one.received_at for one in self._connections(*queue.address) if not one.is_accepted)
+            listed = sorted(one.received_at for one in self._connections(*queue.address, accepted=False))
             # One that its client has reset keeps its place in the queue, but is no longer listed.
             queue.unlisted_since = None if listed else queue.unlisted_since or monotonic()
             queue.arrivals = [queue.unlisted_since] if queue.unlisted_since else listed
 
-    def _connections(self, family: int, host: str, port: int) -> list[Connection]:
-        return [one for one in self._kernel.connections(family, port) if host in (one.host, "0.0.0.0", "::")]
+    def _connections(self, family: int, host: str, port: int, *, accepted: bool) -> list[Connection]:
+        found = self._kernel.connections(family, port, accepted=accepted)
+        return [one for one in found if host in (one.host, "0.0.0.0", "::")]
 
     def _time_unix_queues(self) -> None:
         queues = [queue for queue in self._ours() if queue.is_unix]

@@ -38,7 +38,6 @@ class Connection:
     """The server's end of a TCP connection."""
 
     host: str
-    is_accepted: bool
     is_unanswered: bool  # The client spoke last.
     received_at: float  # Its last data, or else its handshake.
 
@@ -69,16 +68,18 @@ class SockDiag:
             for inode, found in self._unix(1 << _UNIX_DIAG_ICONS)
         }
 
-    def connections(self, family: int, port: int) -> Iterator[Connection]:
+    def connections(self, family: int, port: int, *, accepted: bool) -> Iterator[Connection]:
         states, extensions = _ESTABLISHED | _CLOSE_WAIT, 1 << _INET_DIAG_INFO - 1
         now = monotonic()
         for reply in self._dump(_INET_REQUEST.pack(family, socket.IPPROTO_TCP, extensions, states, port.to_bytes(2))):
             _, address, _, _, inode = _INET_REPLY.unpack_from(reply)
+            if bool(inode) != accepted:
+                continue
             info = _attributes(reply, _INET_REPLY.size).get(_INET_DIAG_INFO, b"").ljust(_TCP_INFO.size, b"\0")
             sent, received, segments_in, segments_out = _TCP_INFO.unpack_from(info)
             # The clock is coarse, so a request often follows the last answer within one tick.
             is_unanswered = received < sent or (received == sent and segments_in > segments_out)
-            yield Connection(_host(family, address), bool(inode), is_unanswered, now - received / 1000)
+            yield Connection(_host(family, address), is_unanswered, now - received / 1000)
 
     def _unix(self, attributes: int) -> Iterator[tuple[int, dict[int, bytes]]]:
         for reply in self._dump(_UNIX_REQUEST.pack(socket.AF_UNIX, _LISTEN, attributes)):

@@ -74,7 +74,8 @@ class Store:
     def snapshot(self) -> ApplicationSnapshot:
         archive, workers = self._read()
         live = [(one.pid, one.record) for one in workers.values() if one.is_alive and one.record]
-        applications = [archive.totals, *_retired(workers), *without_spare_copies(live)]
+        servers = {one.pid for one in workers.values() if any(claim.executor for claim in one.claims)}
+        applications = [archive.totals, *_retired(workers), *without_spare_copies(live, servers)]
         names = admit(archive.names, applications)
         if names != archive.names or not all(one.is_alive for one in workers.values()):
             self.tidy()
