@@ -5,16 +5,13 @@ from bisect import bisect_left
 from poolwatch.databases.lock_graph import locks_from
 from poolwatch.databases.mysql.forms import form_of
 from poolwatch.diagnosis.diagnose import diagnose
-from poolwatch.diagnosis.observation import DatabaseReading, Observation, Reading
+from poolwatch.diagnosis.observation import DatabaseReading, Observation, Reading, StackSample
 from poolwatch.model.application import (
-    ApplicationSnapshot,
     Checkout,
     ConnectionPoolSnapshot,
-    EventLoopSnapshot,
     ExecutorSnapshot,
-    OperationSnapshot,
-    ProcessSnapshot,
     ServerSession,
+    application_of,
 )
 from poolwatch.model.database import DatabaseSnapshot, Dialect, LockWait, Session
 from poolwatch.model.histogram import EDGES, Histogram
@@ -22,13 +19,6 @@ from poolwatch.model.histogram import EDGES, Histogram
 NOW = 10_000.0
 ADDRESS = "192.0.2.1:3306"
 DIALECT = Dialect("mysql", "KILL QUERY <id>", "KILL <id>", "XA RECOVER", "XA ROLLBACK <xid>")
-_PARTS = {
-    "executors": ExecutorSnapshot,
-    "connection_pools": ConnectionPoolSnapshot,
-    "operations": OperationSnapshot,
-    "event_loops": EventLoopSnapshot,
-    "processes": ProcessSnapshot,
-}
 
 
 def took(*groups):
@@ -40,17 +30,16 @@ def took(*groups):
 
 
 def application(*parts):
-    return ApplicationSnapshot(
-        **{name: tuple(one for one in parts if type(one) is kind) for name, kind in _PARTS.items()}
-    )
+    return application_of(one for one in parts if not isinstance(one, DatabaseSnapshot))
 
 
-def observed(*parts, before=(), seconds=10, stacks=()):
+def observed(*parts, before=(), seconds=10, stacks=(), under_run=False):
     """`parts` are the application's and the databases' snapshots now, and `before` the former's a while ago."""
     now = Reading(NOW, application(*parts))
     earlier = [Reading(NOW - seconds, application(*before))] if before else []
     databases = [one for one in parts if isinstance(one, DatabaseSnapshot)]
-    return Observation([*earlier, now], DatabaseReading(databases, now), stacks)
+    samples = [StackSample(NOW - age, stacks) for age in (1, 0) if stacks]
+    return Observation([*earlier, now], DatabaseReading(databases, now, NOW), samples, under_run)
 
 
 def findings(*parts, **options):
@@ -66,6 +55,7 @@ def full_pool(sessions, *, name="main", held=20, address=ADDRESS, site="/srv/app
     checkouts = tuple(Checkout(NOW - held, site, ServerSession(address, one)) for one in sessions)
     size = len(checkouts)
     state = {"in_use": size, "max_size": size, "utilization": 1.0, "waiters": 25, "oldest_waiter_at": NOW - 8}
+    state["serves"] = "database"
     return ConnectionPoolSnapshot(name, 1, checkouts=checkouts, oldest_checkout_at=NOW - held, **state | fields)
 
 

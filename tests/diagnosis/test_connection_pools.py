@@ -65,12 +65,14 @@ def test_without_the_sessions_it_says_what_it_would_need(databases, missing):
     assert missing in top.needs
 
 
-def test_only_operations_older_than_the_checkout_are_suspected():
-    export, checkout = (
-        OperationSnapshot(name, 1, in_progress=1, oldest_at=NOW - age)
-        for name, age in [("export", 21), ("checkout", 4)]
-    )
-    assert "The holder may be operation `export`, which" in findings(full_pool(IDS), export, checkout)[0].story
+def test_the_operation_that_holds_the_connections_is_named_and_older_ones_are_not():
+    pool = full_pool(IDS)
+    pool = replace(pool, checkouts=tuple(replace(one, operation="export") for one in pool.checkouts))
+    quick = took((100, 0.1))
+    stream = OperationSnapshot("stream", 1, in_progress=3, oldest_at=NOW - 4, duration=quick)
+    export = OperationSnapshot("export", 1, in_progress=10, oldest_at=NOW - 21, duration=quick)
+    [top] = findings(pool, stream, export)
+    assert top.story.endswith("Most are held by operation `export`.")
 
 
 def test_waiters_at_a_pool_with_room_mean_slow_connecting():
@@ -100,7 +102,7 @@ def test_a_wait_counts_from_one_second_and_is_critical_from_three(waited, expect
 
 
 @pytest.mark.parametrize(
-    ("mean_in_use", "seconds", "expected"), [(6, 60, []), (7, 60, ["warning"]), (9, 60, ["critical"]), (9, 1, [])]
+    ("mean_in_use", "seconds", "expected"), [(6, 60, []), (7, 60, ["warning"]), (9, 60, ["warning"]), (9, 1, [])]
 )
 def test_saturation_is_judged_by_the_mean_and_not_by_one_busy_moment(mean_in_use, seconds, expected):
     busy = replace(CALM, in_use=10, utilization=1.0, busy_seconds=2000 + mean_in_use * seconds)

@@ -4,12 +4,10 @@ from dataclasses import replace
 import pytest
 
 from poolwatch.diagnosis.backlog import flow
-from poolwatch.diagnosis.stacks import group_stacks
 from poolwatch.diagnosis.trends import Trend
 from poolwatch.model.application import ExecutorSnapshot, OperationSnapshot
 from poolwatch.model.database import Session
 from poolwatch.model.merging import merge
-from poolwatch.model.threads import ThreadStack
 from tests.diagnosis.snapshots import NOW, findings, full_pool, kinds, server, took
 
 
@@ -115,17 +113,6 @@ def test_a_latch_is_a_probable_deadlock_only_when_every_worker_of_a_pool_is_a_pa
     assert kinds(stalled(61, workers_with_queued_children=4)) == ["stalled"]
     healthy = ExecutorSnapshot("billing", 1, busy=3, max_workers=5)
     assert kinds(merge([stalled(61, workers_with_queued_children=5), healthy, healthy])) == ["probable-deadlock"]
-
-
-def test_a_stall_names_the_line_of_the_application_that_most_workers_are_on():
-    hung = (
-        "/srv/app/pay.py:9 in charge",
-        "/v/lib/python3.11/site-packages/r.py:1 in get",
-        "/usr/lib/python3.11/ssl.py:7 in read",
-    )
-    threads = [ThreadStack(1, n, "", "billing", hung if n else ("/srv/app/b.py:2 in f",)) for n in range(5)]
-    [top] = findings(stalled(61), stacks=group_stacks([threads] * 3))
-    assert "80% of busy workers (4, 4 unmoved) are at `pay.py:9 in charge`." in top.story
 
 
 def test_what_keeps_itself_going_ranks_above_the_pools_that_it_jams():

@@ -5,10 +5,13 @@ import pytest
 import yaml
 
 from poolwatch.diagnosis import thresholds
+from poolwatch.diagnosis.diagnose import diagnose
 from poolwatch.diagnosis.findings import verdict
-from poolwatch.model.application import EventLoopSnapshot, OperationSnapshot, ProcessSnapshot
+from poolwatch.diagnosis.observation import Reading
+from poolwatch.model.application import EventLoopSnapshot, ExecutorSnapshot, OperationSnapshot, ProcessSnapshot
 from poolwatch.model.database import CollectorRun, DatabaseSnapshot, Down, Source, TaskStatus, TaskTableSample
-from tests.diagnosis.snapshots import NOW, findings, kinds, server, took
+from poolwatch.model.listeners import ListenerSnapshot
+from tests.diagnosis.snapshots import NOW, application, findings, kinds, observed, server, took
 
 QUICK = OperationSnapshot("checkout", 1, duration=took((1000, 0.1)), finished={"ok": 1000})
 
@@ -76,16 +79,44 @@ def test_operations_cross_the_alerts_thresholds(now, expected):
     assert kinds(now, before=[QUICK]) == expected
 
 
-def test_work_that_has_always_been_slow_is_quiet_until_it_is_stuck():
+def test_work_that_has_always_been_slow_is_only_noted_until_it_is_stuck():
     export = OperationSnapshot("export", 1, duration=took((50, 15)), in_progress=1, oldest_at=NOW - 12)
-    assert kinds(export, before=[replace(export, duration=took((45, 15)))]) == []
+    assert kinds(export, before=[replace(export, duration=took((45, 15)))]) == ["operation-long"]
     assert kinds(replace(export, oldest_at=NOW - 601)) == ["operation-stuck"]
 
 
-def test_a_rare_operation_that_keeps_failing_is_found_at_first_sight_but_not_held_against_it_for_ever():
-    broken = OperationSnapshot("refund", 1, finished={"error": 40})
-    assert "since the process started" in findings(broken, before=[broken], seconds=1)[0].story
-    assert kinds(broken, before=[broken], seconds=60) == []
+@pytest.mark.parametrize(
+    ("ok", "failed", "failed_lately", "expected"),
+    [(6, 3, 3, []), (4, 5, 5, ["warning"]), (0, 10, 10, ["critical"]), (0, 30, 0, ["warning"]), (9, 30, 0, [])],
+)
+def test_failures_are_critical_only_while_they_are_many_and_go_on(ok, failed, failed_lately, expected):
+    totals = ({}, {"error": failed - failed_lately}, {"ok": ok, "error": failed})
+    readings = [
+        Reading(NOW - age, application(OperationSnapshot("refund", 1, finished=finished)))
+        for age, finished in zip((60, 14, 0), totals, strict=True)
+    ]
+    assert [one.severity for one in diagnose(replace(observed(), readings=readings))] == expected
+
+
+def test_failures_from_before_the_window_are_not_held_against_an_operation():
+    broken = OperationSnapshot("refund", 1, finished={"error": 30})
+    assert kinds(broken, before=[broken], seconds=1) == []
+
+
+@pytest.mark.parametrize(
+    ("parts", "expected"),
+    [
+        ([ExecutorSnapshot("jobs", 1, submitted=1)], ["nothing-watched"]),
+        ([server()], ["nothing-watched"]),
+        ([ExecutorSnapshot("jobs", 1, busy=1)], []),
+        ([ListenerSnapshot(":8000", 1, queued=0)], []),
+        ([QUICK, ProcessSnapshot("", 1, read_at=NOW, unwatched=("RQ",))], ["workers-unwatched"]),
+    ],
+)
+def test_under_run_ok_needs_evidence_of_the_programs_work(parts, expected):
+    found = findings(*parts, before=parts, under_run=True)
+    assert [one.kind for one in found] == expected
+    assert "poolwatch run" not in str(found)
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,13 @@ class FixedTargets(Targets):
         super().__init__()
         self.fixed = list(snapshots)
 
+    @property
+    def names(self):
+        return [one.target for one in self.fixed]
+
+    def __contains__(self, name):
+        return name in self.names
+
     async def snapshots(self, *_, **__):
         return self.fixed
 
@@ -60,5 +67,6 @@ class FixedTargets(Targets):
 def showing(application, *databases, stacks=list):
     """An endpoint for whatever the function `application` returns, and these snapshots of databases."""
     return Server(
-        Sources(FixedTargets(*databases), SimpleNamespace(snapshot=application, stacks=stacks)), "127.0.0.1:0"
+        Sources(FixedTargets(*databases), SimpleNamespace(snapshot=application, stacks=stacks), CollectorRegistry()),
+        "127.0.0.1:0",
     )

@@ -95,12 +95,10 @@ def test_an_application_that_hangs_costs_one_thread_and_leaves_the_databases_in_
 
 
 def test_a_database_that_stops_answering_does_not_hold_up_the_pools(monkeypatch):
-    monkeypatch.setattr(monitor, "DATABASE_SECONDS", 300)
     with showing(lambda: CALM, pile_up(range(1, 9))) as server:
         status(server)
         asked = []
         monkeypatch.setattr(FixedTargets, "snapshots", lambda *_, **__: asked.append(1) or asyncio.Event().wait())
-        monkeypatch.setattr(monitor, "DATABASE_SECONDS", 4)
         answer = status_when(server, lambda _: asked)
     assert (asked, kinds(answer)) == ([1], ["lock-pile-up"])
     assert answer["databases_age_seconds"] > monitor.FIRST_WINDOW_SECONDS
@@ -121,7 +119,7 @@ def test_no_name_can_break_a_line_or_leave_its_backticks(name):
     def told(name):
         pool = full_pool([*range(1, 9), 812], name=name, site=f"x{name}x")
         looping = OperationSnapshot(name, 1, repeats={name: 500})
-        db = pile_up(range(1, 9), table=name, user=name, alter=f"ALTER {name}", target=name)
+        db = pile_up(range(1, 9), table=name, user=name, alter=f"ALTER VIEW {name}", target=name)
         seen = observed(blocked_workers(name, name), pool, looping, db)
         answer = json.loads(json.dumps(report(seen, diagnose(seen))))
         return [

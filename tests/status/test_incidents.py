@@ -32,7 +32,7 @@ INCIDENTS = {
     "retry-loop": (lambda app: any(one.max_repeats >= 100 for one in app.operations), "retry-loop", "Key `task-"),
     "queue-backlog/draining": (backed_up, "draining", "will be empty in about"),
     "queue-backlog/slower-tasks": (backed_up, "slower-tasks", "would keep up"),
-    "hidden-tail": (exports_fill_the_pool, "long-holds", "operation `export`"),
+    "hidden-tail": (exports_fill_the_pool, "long-holds", "by `export`"),
     "nested-deadlock": (lambda app: app.executors[0].deadlocked, "deadlock", "will not recover"),
     "queue-backlog": (backed_up, "more-traffic", "slower tasks are not the cause"),
     "retry-loop/hung-calls": (stands_still, "stalled", "No task has ended"),
@@ -42,7 +42,7 @@ QUIET = {
     "healthy": [],
     "queue-backlog/burst": [],
     "nested-deadlock/latent": ["nested-submit"],
-    "hidden-tail/healthy-export": [],
+    "hidden-tail/healthy-export": ["operation-long"],
 }
 
 

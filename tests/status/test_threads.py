@@ -76,4 +76,4 @@ def test_the_dump_and_the_diagnosis_cover_every_worker_under_run(tmp_path):
     listen = f"--web.listen-address={url.removeprefix('http://')}"
     with running([sys.executable, "-m", "poolwatch", "run", listen, "--", sys.executable, program], tmp_path / "log"):
         wait_until(lambda: "2 of 2 (100%), 2 unmoved" in get(f"{url}/debug/threads"), timeout=90, ignoring=OSError)
-        wait_until(lambda: "(2, 2 unmoved) are at `forking.py:6 in parent`" in get(f"{url}/api/status"), interval=0.3)
+        wait_until(lambda: "other work, at `forking.py:6`" in get(f"{url}/api/status"), interval=0.3)

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from poolwatch.api.registries import trackers_for
 from poolwatch.errors import ConfigError
-from poolwatch.tracking.counters import ERROR, OK, outcome_of
+from poolwatch.tracking.counters import CANCELLED, ERROR, OK, class_name, outcome_of
 from poolwatch.tracking.operations import OperationTracker
+from poolwatch.tracking.owners import current_owner
 
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry
@@ -21,7 +22,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class Operation:
     """One run, as a context manager; or every call of a function, as a decorator."""
 
-    __slots__ = ("_key", "_outcome", "_tracker")
+    __slots__ = ("_key", "_outcome", "_tracker", "owner")
 
     def __init__(self, tracker: OperationTracker, key: object) -> None:
         self._tracker = tracker
@@ -33,7 +34,7 @@ class Operation:
         self._outcome = ERROR
 
     def __enter__(self) -> Self:
-        now = monotonic()
+        now, self.owner = monotonic(), current_owner()
         if self._key is not None:
             self._tracker.repeats.add(self._key, now)
         if self._tracker.runs.since.setdefault(self, now) is not now:
@@ -41,7 +42,9 @@ class Operation:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
-        self._tracker.runs.end(self, monotonic(), self._outcome if error is None else outcome_of(error))
+        if error is not None and (outcome := outcome_of(error)) != CANCELLED:
+            self._tracker.errors.add(class_name(error))
+        self._tracker.runs.end(self, monotonic(), self._outcome if error is None else outcome)
         self._outcome = OK
 
     async def __aenter__(self) -> Self:

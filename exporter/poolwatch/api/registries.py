@@ -55,7 +55,7 @@ class Application:
         return replace(self.trackers.snapshot(), processes=(process,))
 
     def stacks(self) -> Sequence[ThreadStack]:
-        return PROCESS.store.stacks() if PROCESS.store else read_stacks()
+        return PROCESS.store.stacks() if PROCESS.store else read_stacks(self.trackers)
 
     def describe(self) -> "Iterable[Family]":
         from poolwatch.metrics.application import described

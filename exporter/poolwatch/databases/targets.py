@@ -21,6 +21,7 @@ class _Watched:
     def __init__(self, target: Target) -> None:
         self.target = target
         self.reads = 0
+        self.latest: tuple[DatabaseSnapshot, float] | None = None  # With when it was read.
         self.overdue_read: int | None = None  # The number of a read that someone gave up waiting for.
         self._timed_out = False
         self._poller = Poller(target)
@@ -34,7 +35,8 @@ class _Watched:
         snapshot = self._poller.collect(detail)
         self._timed_out = snapshot.down is not None and snapshot.down.reason == "timeout"
         self.reads += 1
-        return snapshot, time.monotonic()
+        self.latest = snapshot, time.monotonic()
+        return self.latest
 
 
 class Targets:
@@ -52,6 +54,11 @@ class Targets:
     def labels(self) -> Mapping[str, Mapping[str, str]]:
         """Each target's own labels, by its name."""
         return {name: dict(watched.target.labels) for name, watched in self._watched.items()}
+
+    def latest(self, name: str) -> tuple[DatabaseSnapshot, float] | None:
+        """What whoever last asked was told, and when."""
+        watched = self._watched.get(name)
+        return watched.latest if watched else None
 
     def __contains__(self, name: str) -> bool:
         return name in self._watched

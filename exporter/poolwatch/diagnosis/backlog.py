@@ -1,18 +1,22 @@
 """Why an executor's queue is long, and where it is heading."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from math import ceil
+from math import ceil, inf
 
 from poolwatch.diagnosis import thresholds
+from poolwatch.diagnosis.crowds import Crowd
 from poolwatch.diagnosis.findings import Finding, Step, facts, severity
 from poolwatch.diagnosis.pace import SLOWER_FACTOR, usual_run_seconds
-from poolwatch.diagnosis.trends import RECENT_SECONDS, Trend, failures, mean
+from poolwatch.diagnosis.trends import RECENT_SECONDS, Change, Trend, failures, mean
 from poolwatch.diagnosis.words import code, count, rate, share, span
 from poolwatch.model.application import ExecutorSnapshot
 
 Executor = Trend[ExecutorSnapshot]
 
 _MIN_TASKS = 3  # Fewer than this say nothing of the pace.
+_STEADY_SECONDS = 3.0  # Rates over less time than this are too rough for a forecast to rest on.
+_SOON_SECONDS = 60.0
 _LEVEL = 0.1  # Rates that differ by less than this part are taken as equal.
 
 
@@ -28,10 +32,16 @@ class Flow:
     seconds_to_drain: float | None
 
 
+def _since_it_queued(trend: Executor) -> Change[ExecutorSnapshot]:
+    """The calm or the flood from before the oldest queued task arrived says nothing of where the queue is heading."""
+    age = trend.age(trend.now.oldest_queued_at)
+    return trend.over(
+        min(RECENT_SECONDS, max(age / 2, min(age - 1, _STEADY_SECONDS + 1))) if trend.now.queued else RECENT_SECONDS
+    )
+
+
 def flow(trend: Executor) -> Flow | None:
-    pool = trend.now
-    # A flood from before the oldest queued task arrived says nothing of where the queue is heading.
-    change = trend.over(min(RECENT_SECONDS, trend.age(pool.oldest_queued_at) if pool.queued else RECENT_SECONDS))
+    pool, change = trend.now, _since_it_queued(trend)
     if not change.seconds:
         return None
     accepted = change.increase(lambda one: one.submitted) / change.seconds
@@ -48,20 +58,32 @@ def _refused(pool: ExecutorSnapshot) -> float:
     return pool.rejected.get("full", 0)
 
 
-def backlog_finding(trend: Executor, whereabouts: str) -> Finding | None:
-    pool, window = trend.now, trend.window
-    waited, refused = trend.age(pool.oldest_queued_at), window.increase(_refused)
-    slow = waited > thresholds.EXECUTOR_QUEUE_WAIT_SECONDS
-    if not (slow or refused or (pool.queue_fullness or 0) > thresholds.EXECUTOR_QUEUE_FULLNESS_RATIO):
-        return None
+def is_a_batch(trend: Executor) -> bool:
+    """Its queue came all at once, as from `map`, and nobody new has had to wait behind it."""
     rates = flow(trend)
+    return rates is not None and not (rates.accepted or rates.refused or trend.now.has_callers)
+
+
+def backlog_finding(trend: Executor, workers: Sequence[Crowd]) -> Finding | None:
+    pool, window, rates = trend.now, trend.window, flow(trend)
+    waited, refused = trend.age(pool.oldest_queued_at), trend.recent.increase(_refused)
+    slow = waited > thresholds.EXECUTOR_QUEUE_WAIT_SECONDS
+    fills_soon = rates and waited >= rates.seconds >= _STEADY_SECONDS and (rates.seconds_to_full or inf) < _SOON_SECONDS
+    if not (slow or refused or fills_soon or (pool.queue_fullness or 0) > thresholds.EXECUTOR_QUEUE_FULLNESS_RATIO):
+        return None
     failed, results = failures(window.outcomes(lambda one: one.finished))
     failing = failed > thresholds.EXECUTOR_SLOW_ERROR_RATIO * results
+    offered = refused + trend.recent.increase(lambda one: one.submitted)
+    turns_away = refused >= thresholds.OPERATION_MIN_RUNS and refused > thresholds.EXECUTOR_ERROR_RATIO * offered
     kind, headline, story, step, needs = _explain(trend, rates)
+    is_held_up = any(one.is_hung for one in workers[:1]) and not results
+    if is_a_batch(trend) and not (refused or failing or is_held_up or kind == "slower-tasks"):
+        kind, headline, needs = "batch", "is working through a batch", ""
+        story, step = "No more tasks are coming, so nobody new waits behind it.", "Let it finish."
     return Finding(
         kind,
-        severity(critical=slow and failing),
-        "cause",
+        "info" if kind == "batch" else severity(critical=(slow and failing) or turns_away),
+        "risk" if kind == "batch" else "cause",
         "executor",
         pool.name,
         f"Executor {code(pool.name)} {headline}",
@@ -70,10 +92,9 @@ def backlog_finding(trend: Executor, whereabouts: str) -> Finding | None:
         facts(
             f"{share(pool.queued, pool.capacity, 'task')} queued.",
             waited and f"The oldest has waited {span(waited)}.",
-            f"{share(pool.busy, pool.max_workers, 'worker')} busy.",
-            refused and f"{count(refused, 'task')} refused in the last {span(window.seconds)}.",
+            f"{share(pool.busy, pool.max_of_the_busy or pool.max_workers, 'worker')} busy.",
+            refused and f"{count(refused, 'task')} refused in the last {span(trend.recent.seconds)}.",
             failing and f"{failed:,.0f} of the last {results:,.0f} tasks failed or timed out.",
-            whereabouts,
         ),
         needs,
     )
@@ -82,14 +103,22 @@ def backlog_finding(trend: Executor, whereabouts: str) -> Finding | None:
 def _explain(trend: Executor, rates: Flow | None) -> tuple[str, str, str, str, str]:
     """The kind, the headline, the story, the next step, and what it would need to see."""
     pool = trend.now
-    runs = trend.recent.durations(lambda one: one.run)
+    runs = _since_it_queued(trend).durations(lambda one: one.run)
     runs = runs if runs.count >= _MIN_TASKS else trend.window.durations(lambda one: one.run)
     current = mean(runs) if runs.count >= _MIN_TASKS else None
     shed = "Shed or throttle what submits to it; what is already queued will still run."
     unsure = "To tell more traffic from slower tasks it would need"
-    if rates is None or current is None:
-        needs = f"{unsure} to see a few tasks finish: keep this page open."
-        return "backlog", "has a backlog", "Too few tasks have finished yet to measure their pace.", shed, needs
+    if not pool.queued and not (rates and rates.refused and pool.busy):
+        return (
+            "burst",
+            "refused tasks in a burst",
+            "Its queue is empty again.",
+            "If bursts recur, let more tasks queue.",
+            "",
+        )
+    if rates is None or current is None or not rates.finished:
+        needs = f"{unsure} to see a few tasks finish."
+        return "backlog", "has a backlog", "Too few tasks have finished lately to measure their pace.", shed, needs
 
     offered, usual = rates.accepted + rates.refused, usual_run_seconds(pool, current)
     rates_now = f"In the last {span(rates.seconds)} tasks came at {rate(offered)} and ended at {rate(rates.finished)}"
@@ -104,7 +133,7 @@ def _explain(trend: Executor, rates: Flow | None) -> tuple[str, str, str, str, s
             "",
         )
     pace = f"A task takes {span(current)}" + (f", against the usual {span(usual)}" if usual else "")
-    if rates.seconds_to_drain is not None or not (pool.queued or rates.refused):
+    if rates.seconds_to_drain is not None:
         step = "Let it drain. If callers have given up on the queued tasks, cancel those."
         return "draining", "is working off a flood of tasks", f"{rates_now}. {pace}.", step, ""
     if usual is None:

@@ -4,23 +4,46 @@ from collections.abc import Iterator, Sequence
 
 from poolwatch.diagnosis.findings import Finding, Link, Step
 from poolwatch.diagnosis.observation import Observation
-from poolwatch.diagnosis.words import code, span
+from poolwatch.diagnosis.words import code, listed, span
 from poolwatch.model.database import DatabaseSnapshot
 
 STALE_SECONDS = 10.0
+_MERGE = "Start the server with `poolwatch run`, or call `poolwatch.merge_workers()` before it forks."
 
 
 def _blind(kind: str, link: Link, subject: str, headline: str, story: str, steps: Sequence[Step]) -> Finding:
     return Finding(kind, "blind", "risk", link, subject, headline, story, steps)
 
 
-def application_blind_spots(seen: Observation) -> Iterator[Finding]:
-    watched = seen.executors or seen.connection_pools or seen.operations or seen.event_loops
+def _shows_work(seen: Observation) -> bool:
+    """`run` finds pools that a program may never use, and their quiet says nothing of its real work."""
+    if seen.operations or seen.listeners or seen.broker_queues or seen.event_loops:
+        return True
+    if not seen.is_under_run:
+        return bool(seen.executors or seen.connection_pools or seen.databases.snapshots)
+    return any(one.now.busy or one.window.increase(lambda pool: pool.submitted) for one in seen.executors) or any(
+        one.now.in_use or one.window.increase(lambda pool: pool.acquire.count) for one in seen.connection_pools
+    )
+
+
+def application_blind_spots(seen: Observation, *, is_frozen: bool) -> Iterator[Finding]:
+    unwatched = sorted(set(seen.process.now.unwatched)) if seen.process else []
+    name_it = Step("Wrap each job in `poolwatch.operation(name)`, and it will show with whatever it waits for.")
     if failure := seen.readings[-1].failure:
         story = f"Nothing is known of its pools and operations: {failure}."
         steps = [Step("Read the thread dump, and poolwatch's log.")]
         yield _blind("application-unread", "poolwatch", "", "The application could not be read", story, steps)
-    elif not (watched or seen.databases.snapshots):
+    elif unwatched:
+        headline = f"The workers of {listed(unwatched)} cannot be seen"
+        story = "poolwatch has no integration for them, so they may be hung, and their queue may be of any length."
+        yield _blind("workers-unwatched", "poolwatch", "", headline, story, [name_it])
+    elif seen.is_under_run and not _shows_work(seen):
+        story = (
+            "It has no listening socket or operation, and no pool of its has been used lately. It may be idle or hung."
+        )
+        steps = [Step("Read the thread dump."), name_it]
+        yield _blind("nothing-watched", "poolwatch", "", "None of the program's work can be seen", story, steps)
+    elif not _shows_work(seen):
         steps = [
             Step("Call `poolwatch.watch(pool)`, or start the program with `poolwatch run`."),
             Step("Name a database with `--db`."),
@@ -36,13 +59,13 @@ def application_blind_spots(seen: Observation) -> Iterator[Finding]:
             "They reach its workers by a way that poolwatch does not know, so its figures are only lower bounds.",
             [Step("Read the thread dump for its workers. To count its tasks, use `poolwatch.ExecutorMeter`.")],
         )
-    if seen.process and (stale := seen.process.age(seen.process.now.read_at)) > STALE_SECONDS:
+    if seen.process and (stale := seen.process.age(seen.process.now.read_at)) > STALE_SECONDS and not is_frozen:
         yield _blind(
             "stale-worker",
             "poolwatch",
             "",
             f"A worker process has not reported for {span(stale)}",
-            "It is stopped, swapping, or in a call that holds the GIL. Its figures here are from before that.",
+            "It is frozen, or cannot write its file. Its figures here are from before that.",
             [
                 Step(
                     "The thread dump names the process that does not answer. Read it with `py-spy dump`, or restart it."
@@ -56,7 +79,7 @@ def application_blind_spots(seen: Observation) -> Iterator[Finding]:
             "",
             "Only one process of a pre-fork server can be seen",
             "The other workers' pools may be in any state.",
-            [Step("Start the server with `poolwatch run`, or call `poolwatch.merge_workers()` before it forks.")],
+            [Step("Read `run`'s own endpoint." if seen.is_under_run else _MERGE)],
         )
 
 

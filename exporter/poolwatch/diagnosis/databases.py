@@ -44,16 +44,6 @@ def database_findings(db: DatabaseSnapshot, *, locked: bool) -> Iterator[Finding
     def finding(kind: str, role: Role, headline: str, story: str, *steps: Step) -> Finding:
         return Finding(kind, "warning", role, "database", db.target, headline, story, steps)
 
-    if db.connections and db.connections_max and db.connections > thresholds.DB_CONNECTIONS_RATIO * db.connections_max:
-        groups = sorted((db.session_counts or {}).items(), key=lambda item: -item[1])
-        most = [f"{sessions:,} of {code(user)} ({state.replace('_', ' ')})" for (user, state), sessions in groups[:3]]
-        yield finding(
-            "database-nearly-full",
-            "effect" if locked else "risk",
-            f"Database {name} is near its connection limit",
-            f"{db.connections:,} of {db.connections_max:,} are taken{f': {listed(most)}' if most else ''}.",
-            Step("Stop scaling the application up, and shrink the pools of the user that holds most."),
-        )
     # Behind a pile-up the next three are part of its story, and advice here could contradict it.
     core = [code(table_name(*table)) for table, running in db.core_table_slow_queries_running.items() if running]
     if not locked and (core or (db.slow_queries_running or 0) > thresholds.DB_SLOW_QUERIES):
@@ -90,7 +80,7 @@ def database_findings(db: DatabaseSnapshot, *, locked: bool) -> Iterator[Finding
             if (oldest := status.oldest_seconds or 0) > limit:
                 yield finding(
                     "task-table-stuck" if working else "task-table-backlog",
-                    "effect",
+                    "cause",
                     f"Tasks in {code(sample.table)} are {'stuck' if working else 'not being taken'}",
                     f"{count(status.rows, 'row')} in {code(status.status)}, the oldest for {span(oldest)}.",
                     Step(

@@ -1,36 +1,51 @@
-"""Follows the chain from the database up, so that each link knows whether the one below explains it."""
+"""Judges each link of the chain on its own evidence, and then joins causes to their symptoms."""
+
+from dataclasses import replace
 
 from poolwatch.diagnosis.blind_spots import application_blind_spots, database_blind_spots
 from poolwatch.diagnosis.connection_pools import pool_finding
+from poolwatch.diagnosis.crowds import Crowds
+from poolwatch.diagnosis.database_use import connections_finding, own_slow_queries
 from poolwatch.diagnosis.databases import database_findings, down_finding
 from poolwatch.diagnosis.executors import executor_findings
-from poolwatch.diagnosis.findings import Finding, most_causal_first
+from poolwatch.diagnosis.failures import failing_tasks
+from poolwatch.diagnosis.findings import Finding
 from poolwatch.diagnosis.holders import Holders
+from poolwatch.diagnosis.linking import linked
 from poolwatch.diagnosis.locks import lock_findings
 from poolwatch.diagnosis.observation import Observation
-from poolwatch.diagnosis.operations import blocked_loop, failing_tasks, operation_findings
+from poolwatch.diagnosis.operations import operation_findings
+from poolwatch.diagnosis.processes import blocked_loop, frozen_processes
+from poolwatch.diagnosis.queues import broker_finding, listener_finding
 
 
 def diagnose(seen: Observation) -> list[Finding]:
-    holders = Holders(seen.databases)
-    found: list[Finding] = []
-    locked = set()
+    holders, crowds = Holders(seen.databases), Crowds(seen)
+    found: list[Finding | None] = []
     for db in seen.databases.snapshots:
         if db.down:
             found.append(down_finding(db.target, db.down))
             continue
-        if pile_ups := list(lock_findings(seen, db, holders.by_target[db.target])):
-            locked.add(db.target)
-        found += (*pile_ups, *database_findings(db, locked=bool(pile_ups)), *database_blind_spots(db))
+        pile_ups = list(lock_findings(seen, db, holders.by_target[db.target]))
+        found += (*pile_ups, connections_finding(seen, db, locked=bool(pile_ups)))
+        found += own_slow_queries(crowds, db, list(database_findings(db, locked=bool(pile_ups))), locked=bool(pile_ups))
+        found += database_blind_spots(db)
 
-    pools = list(filter(None, (pool_finding(seen, pool, holders, locked) for pool in seen.connection_pools)))
-    short = {finding.subject for finding in pools if finding.role != "risk"}
-    found += pools
-    found += filter(None, map(blocked_loop, seen.event_loops))
+    found += (pool_finding(seen, pool, holders, crowds) for pool in seen.connection_pools)
+    found += (blocked_loop(loop, crowds) for loop in seen.event_loops)
     for executor in seen.executors:
-        found += executor_findings(seen, executor, short)
-    found += filter(None, map(failing_tasks, seen.executors))
+        found += (*executor_findings(seen, executor, crowds), failing_tasks(seen, executor))
+    hogs = {name for one in found if one and one.is_trouble for name in one.hogs}
     for operation in seen.operations:
-        found += operation_findings(seen, operation)
-    found += application_blind_spots(seen)
-    return most_causal_first(found)
+        found += operation_findings(seen, operation, crowds, is_a_hog=operation.now.name in hogs)
+    found += (listener_finding(seen, listener, crowds) for listener in seen.listeners)
+    found += map(broker_finding, seen.broker_queues)
+
+    findings, frozen = list(filter(None, found)), frozen_processes(seen, crowds)
+    # A frozen process's work cannot be asked what it waits for, and whatever else is stuck may be that.
+    silent = tuple((one.link, one.subject) for one in frozen)
+    findings = [
+        one if one.link == "database" or one.waits_for else replace(one, because=one.because + silent)
+        for one in findings
+    ]
+    return linked([*frozen, *findings, *application_blind_spots(seen, is_frozen=bool(frozen))])

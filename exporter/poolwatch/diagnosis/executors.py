@@ -1,38 +1,40 @@
 """Whether an executor is deadlocked, stalled or only busy."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from poolwatch.diagnosis import thresholds
-from poolwatch.diagnosis.backlog import Executor, backlog_finding
-from poolwatch.diagnosis.findings import Finding, Step, facts, severity
+from poolwatch.diagnosis.backlog import Executor, backlog_finding, is_a_batch
+from poolwatch.diagnosis.crowds import Crowd, Crowds, blamed, story
+from poolwatch.diagnosis.findings import Finding, Step, Subject, facts, severity
 from poolwatch.diagnosis.observation import Observation
-from poolwatch.diagnosis.stacks import own_frames
-from poolwatch.diagnosis.trends import quantile
-from poolwatch.diagnosis.words import code, count, listed, place, share, span, wait
+from poolwatch.diagnosis.queues import LISTENER_WAIT_SECONDS
+from poolwatch.diagnosis.trends import upper_bound
+from poolwatch.diagnosis.words import code, count, share, span
 
-_FRAMES_SHOWN = 3
 _SEPARATE_POOL = Step("Give subtasks a pool of their own, so that no task waits for one that is queued behind it.")
 _RESTART = Step("Save the thread dump, then restart the process. Its queued tasks will be lost.")
+_NEVER_ENDED_SECONDS = 20.0  # For a pool with no task to compare with.
 
 
-def executor_findings(seen: Observation, trend: Executor, short_pools: set[str]) -> Iterator[Finding]:
-    """`short_pools` are the connection pools that keep callers waiting."""
-    pool = trend.now
-    whereabouts = _whereabouts(seen, pool.name)
-    jam = _deadlock(trend, whereabouts) or _stall(seen, trend, whereabouts) or backlog_finding(trend, whereabouts)
-    upstream = sorted(short_pools.intersection(pool.workers_waiting_for))
-    if jam and upstream and not jam.kind.endswith("deadlock"):
-        waiting, pools = sum(map(pool.workers_waiting_for.__getitem__, upstream)), listed(list(map(code, upstream)))
-        story = f"{share(waiting, pool.max_workers, 'worker')} {wait(waiting)} for pool {pools}. {jam.story}"
-        yield replace(jam, role="effect", story=story, steps=[Step(f"Free pool {pools} first.")], needs="")
-    elif jam:
-        yield jam
+def executor_findings(seen: Observation, trend: Executor, crowds: Crowds) -> Iterator[Finding]:
+    pool, workers = trend.now, crowds.workers(trend.now.name)
+    serves_requests = any(one.now.executor == pool.name for one in seen.listeners)
+    jam = _deadlock(trend, workers)
+    if not jam and (
+        jam := _stall(seen, trend, workers) or _all_hung(trend, workers) or backlog_finding(trend, workers)
+    ):
+        jam = _with_evidence(jam, trend, workers)
+    if jam:
+        waited, noun = trend.age(pool.oldest_queued_at), "request" if serves_requests else "task"
+        if serves_requests and waited > LISTENER_WAIT_SECONDS:
+            jam = replace(jam, severity="critical", role="cause")
+        taken = share(pool.busy, pool.max_of_the_busy or pool.max_workers, "worker")
+        harm = f"{taken} of {code(pool.name)} are taken, with {count(pool.queued, noun)} queued for {span(waited)}"
+        yield replace(jam, harm=harm) if serves_requests and pool.queued else jam
     elif (running := trend.age(pool.oldest_running_at)) > thresholds.EXECUTOR_STUCK_SECONDS:
-        headline = f"A task of executor {code(pool.name)} has run for {span(running)}"
-        steps = [Step("Find it in the thread dump, and give the call that it is in a timeout.")]
-        story = "Other tasks are not held up yet."
-        yield Finding("task-stuck", "warning", "risk", "executor", pool.name, headline, story, steps)
+        hung = [one for one in workers if one.is_hung]
+        yield from [_one_stuck(pool.name, running, hung)] if hung or not workers else ()
     if pool.nested_submits and not (jam and jam.kind.endswith("deadlock")):
         yield Finding(
             "nested-submit",
@@ -47,77 +49,146 @@ def executor_findings(seen: Observation, trend: Executor, short_pools: set[str])
         )
 
 
-def _whereabouts(seen: Observation, pool: str) -> str:
-    if not (group := seen.commonest_stacks.get(pool)):
-        return ""
-    threads = len(group.threads)
-    where = ", from ".join(map(place, own_frames(group.frames)[:_FRAMES_SHOWN]))
-    return (
-        f"{threads / group.pool_threads:.0%} of busy workers ({threads:,}, {group.unmoved:,} unmoved) are at {where}."
+def _with_evidence(jam: Finding, trend: Executor, workers: Sequence[Crowd]) -> Finding:
+    """What its workers wait for decides what it follows from, and the first step."""
+    pool, crowd = trend.now, blamed(workers)
+    waiting = sorted(pool.workers_waiting_for.items(), key=lambda pair: -pair[1])
+    because: list[Subject] = [("connection_pool", name) for name, size in waiting if 3 * size >= pool.busy]
+    if not crowd or jam.kind in ("more-traffic", "draining", "batch"):
+        return replace(jam, because=tuple(because), evidence=facts(*jam.evidence, story(workers, "busy worker")))
+    return replace(
+        jam,
+        story=f"{story(workers, 'busy worker')} {jam.story}",
+        steps=[Step(crowd.why.advice), *jam.steps],
+        needs="",
+        site=crowd.site,
+        because=(*filter(None, [crowd.because]), *because),
+        waits_for=crowd.key,
+    )
+
+
+def _one_stuck(name: str, running: float, hung: Sequence[Crowd]) -> Finding:
+    return Finding(
+        "task-stuck",
+        "warning",
+        "risk",
+        "executor",
+        name,
+        f"A task of executor {code(name)} has run for {span(running)}",
+        " ".join(facts(story(hung, "busy worker"), "Other tasks are not held up yet.")),
+        [Step(hung[0].why.advice if hung else "Find it in the thread dump.")],
+        site=hung[0].site if hung else "",
     )
 
 
 def _standstill(trend: Executor) -> str:
     pool = trend.now
-    return f"No task has ended for {span(trend.age(pool.stalled_since))}, with {pool.queued:,} queued."
+    queued = f"with {pool.queued:,} queued" if pool.queued else "and callers give up on theirs"
+    return f"No task has ended for {span(trend.age(pool.stalled_since))}, {queued}."
 
 
-def _deadlock(trend: Executor, whereabouts: str) -> Finding | None:
+def _deadlock(trend: Executor, workers: Sequence[Crowd]) -> Finding | None:
     pool = trend.now
-    if not pool.deadlocked:
+    stalled = trend.age(pool.stalled_since)
+    all_parents = pool.workers_with_queued_children * pool.members >= (pool.max_workers or pool.busy) > 0
+    # A parent that waits for anything else has not yet come to wait for its children.
+    could_be_waiting = not workers or workers[0].kind not in ("pool", "computation", "child")
+    if pool.deadlocked:
+        kind, state, needs = "deadlock", "is deadlocked", ""
+        told = (
+            f"Every worker{' of one of its pools' if pool.members > 1 else ''} waits, with no timeout, for a task that "
+            "cannot start until a worker is free. It will not recover, even when whatever slowed it does."
+        )
+    elif all_parents and could_be_waiting and stalled > thresholds.EXECUTOR_BACKLOG_SECONDS:
+        kind, state = "probable-deadlock", "is stalled, and probably deadlocked"
+        needs = "For proof it would need the parents to wait on futures: a latch looks the same dead or alive."
+        told = "Every busy worker has children queued in its own pool, and if it waits for them they can never start."
+    else:
         return None
     return Finding(
-        "deadlock",
-        "critical",
+        kind,
+        severity(critical=pool.deadlocked or stalled > thresholds.EXECUTOR_STALLED_SECONDS),
         "cause",
         "executor",
         pool.name,
-        f"Executor {code(pool.name)} is deadlocked",
-        f"Every worker{' of one of its pools' if pool.members > 1 else ''} waits, with no timeout, for a task that "
-        "cannot start until a worker is free. It will not recover, even when whatever slowed it does.",
+        f"Executor {code(pool.name)} {state}",
+        " ".join(facts(told, story(workers, "busy worker"))),
         [_RESTART, _SEPARATE_POOL],
-        facts(pool.queued and _standstill(trend), whereabouts),
+        facts(pool.queued and _standstill(trend)),
+        needs,
+        site=workers[0].site if workers else "",
+        waits_for=workers[0].key if workers else "",
     )
 
 
-def _stall(seen: Observation, trend: Executor, whereabouts: str) -> Finding | None:
+def _stall(seen: Observation, trend: Executor, workers: Sequence[Crowd]) -> Finding | None:
+    """A pause is judged against how long this pool's tasks take, and with none to go by, against what they wait for."""
     pool = trend.now
-    stalled = trend.age(pool.stalled_since)
-    critical = stalled > thresholds.EXECUTOR_STALLED_SECONDS
-    # Sooner than the alert, once the pause is far longer than this pool's tasks take.
-    longest_usual = quantile(pool.run, 0.9)
-    unusual = longest_usual is not None and stalled > max(thresholds.EXECUTOR_BACKLOG_SECONDS, 3 * longest_usual)
-    all_parents = pool.workers_with_queued_children * pool.members >= (pool.max_workers or pool.busy) > 0
-    if all_parents and stalled > thresholds.EXECUTOR_BACKLOG_SECONDS:
-        return Finding(
-            "probable-deadlock",
-            severity(critical=critical),
-            "cause",
-            "executor",
-            pool.name,
-            f"Executor {code(pool.name)} is stalled, and probably deadlocked",
-            f"{_standstill(trend)} Every busy worker has children queued in its own pool, and if it waits for them "
-            "they can never start.",
-            [_RESTART, _SEPARATE_POOL],
-            facts(whereabouts),
-            "For proof it would need the parents to wait on futures: a latch looks the same dead or alive.",
-        )
-    if not (critical or unusual):
+    stalled, usual = trend.age(pool.stalled_since), upper_bound(pool.run, 0.9)
+    is_hung = any(one.is_hung for one in workers[:1])
+    if usual is not None and not (is_hung and pool.run.count == _timeouts(trend)):
+        limit = max(thresholds.EXECUTOR_BACKLOG_SECONDS, 3 * usual)
+    elif workers and not is_hung and is_a_batch(trend):
+        return None
+    else:
+        limit = thresholds.EXECUTOR_BACKLOG_SECONDS if is_hung else thresholds.EXECUTOR_STALLED_SECONDS
+    if stalled <= limit:
         return None
     cpu = seen.cpu_cores
     return Finding(
         "stalled",
-        severity(critical=critical),
+        severity(critical=stalled > thresholds.EXECUTOR_STALLED_SECONDS),
         "cause",
         "executor",
         pool.name,
         f"Executor {code(pool.name)} is stalled",
-        " ".join(facts(_standstill(trend), whereabouts)),
-        [Step("Restore whatever the workers wait for, or restart the process. Then give that call a timeout.")],
+        _standstill(trend),
+        [Step("A restart frees its workers until it happens again, and loses the queued tasks.")],
         facts(
-            f"{share(pool.busy, pool.max_workers, 'worker')} busy.",
-            longest_usual and f"Nine tasks in ten end within {span(longest_usual)}.",
+            f"{share(pool.busy, pool.max_of_the_busy or pool.max_workers, 'worker')} busy.",
+            usual and f"Nine tasks in ten end within {span(usual)}.",
             cpu is not None and f"CPU is at {cpu:.0%} of a core.",
         ),
-        "" if whereabouts else "To say where the workers are it would need their stacks, from the thread dump.",
+        "To say what the workers wait for it would need their stacks, from the thread dump.",
+    )
+
+
+def _timeouts(trend: Executor) -> float:
+    return trend.now.finished.get("timeout", 0)
+
+
+def _all_hung(trend: Executor, workers: Sequence[Crowd]) -> Finding | None:
+    """Every worker is taken for good, though nothing is queued: callers wait for those very tasks, or have left."""
+    pool = trend.now
+    starts = [one.since for crowd in workers for one in crowd.stacks if one.since]
+    if (
+        pool.queued
+        or (pool.utilization or 0) < 1
+        or not starts
+        or trend.age(pool.oldest_running_at) < trend.age(max(starts))
+    ):
+        return None
+    usual, youngest = upper_bound(pool.run, 0.99), trend.age(max(starts))
+    is_hung = all(one.is_hung for one in workers[:1])
+    if usual is None:
+        is_stuck = is_hung and youngest > _NEVER_ENDED_SECONDS
+    else:
+        is_stuck = (
+            not workers[0].is_idle
+            and workers[0].is_unmoved
+            and youngest > max(thresholds.EXECUTOR_BACKLOG_SECONDS, 3 * usual)
+        )
+        is_stuck = is_stuck and (is_hung or pool.run.count >= thresholds.OPERATION_MIN_RUNS)
+    if not is_stuck:
+        return None
+    return Finding(
+        "workers-hung",
+        severity(critical=is_hung and youngest > thresholds.EXECUTOR_STALLED_SECONDS),
+        "cause",
+        "executor",
+        pool.name,
+        f"Every worker of executor {code(pool.name)} is stuck",
+        f"None has ended a task for {span(youngest)}, so the next one will wait.",
+        [],
+        facts(usual and f"Its tasks have ended within {span(usual)}."),
     )

@@ -6,9 +6,12 @@ from typing import Literal, get_args
 
 # "blind" is something that cannot be seen, and so may be anything.
 Severity = Literal["critical", "warning", "blind", "info"]
-# A risk hurts nobody yet. An effect follows from a cause, whether or not that was found.
+# A risk hurts nobody yet. An effect follows, on evidence, from a cause that was found.
 Role = Literal["cause", "effect", "risk"]
-Link = Literal["database", "connection_pool", "event_loop", "executor", "operation", "poolwatch"]
+Link = Literal[
+    "process", "database", "event_loop", "connection_pool", "executor", "operation", "listener", "broker", "poolwatch"
+]
+Subject = tuple[str, str]  # A link, and the name of something in it.
 
 
 @dataclass(frozen=True)
@@ -31,19 +34,30 @@ class Finding:
     evidence: Sequence[str] = ()
     needs: str = ""  # What it would have to see to say more.
     alternatives: bool = False  # Whether to choose one of the steps, rather than take each in turn.
+    site: str = ""  # The application's line that is most to blame, as "path:line".
+
+    # For joining findings, and shown nowhere.
+    because: tuple[Subject, ...] = ()  # What it follows from, if that is in trouble; the surest first.
+    waits_for: str = ""  # The same in findings whose stuck work waits for the same thing.
+    hogs: tuple[str, ...] = ()  # Operations that bring it about.
+    harm: str = ""  # What callers feel of it, as a clause with which its cause's story can begin.
+
+    @property
+    def is_trouble(self) -> bool:
+        return self.role != "risk" and self.severity in ("critical", "warning")
 
 
 _SEVERITIES, _ROLES = get_args(Severity), get_args(Role)
 # Each can bring about those after it. Two kinds stand apart from their link, since they keep themselves going.
-_DEPTHS = ("deadlock", "database", "event_loop", "retry-loop", "connection_pool", "executor", "operation", "poolwatch")
+_DEPTHS = ("process", "deadlock", "database", "event_loop", "retry-loop", *get_args(Link)[3:])
+
+
+def depth(finding: Finding) -> int:
+    return _DEPTHS.index(finding.kind if finding.kind in _DEPTHS else finding.link)
 
 
 def most_causal_first(findings: Iterable[Finding]) -> list[Finding]:
-    def rank(finding: Finding) -> tuple[int, int, int]:
-        depth = _DEPTHS.index(finding.kind if finding.kind in _DEPTHS else finding.link)
-        return _ROLES.index(finding.role), _SEVERITIES.index(finding.severity), depth
-
-    return sorted(findings, key=rank)
+    return sorted(findings, key=lambda one: (_ROLES.index(one.role), _SEVERITIES.index(one.severity), depth(one)))
 
 
 def verdict(findings: Iterable[Finding]) -> str:

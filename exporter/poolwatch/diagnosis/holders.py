@@ -44,7 +44,8 @@ def workers_waiting(seen: Observation, pool: str) -> str:
     """The link above a connection pool, such as "25 of 25 workers of `web` wait for pool `main`"; or nothing."""
     executors = sorted(seen.executors_waiting_for.get(pool, ()), key=lambda one: -one.workers_waiting_for[pool])
     groups = [
-        f"{share(one.workers_waiting_for[pool], one.max_workers, 'worker')} of {code(one.name)}" for one in executors
+        f"{share(one.workers_waiting_for[pool], one.max_of_the_busy or one.max_workers, 'worker')} of {code(one.name)}"
+        for one in executors
     ]
     total = sum(one.workers_waiting_for[pool] for one in executors)
     return f"{listed(groups)} {wait(total)} for pool {code(pool)}" if groups else ""

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from heapq import nlargest
 
-from poolwatch.diagnosis.stacks import StackGroup
 from poolwatch.diagnosis.trends import Trend
 from poolwatch.model.application import (
     ApplicationSnapshot,
@@ -17,8 +16,12 @@ from poolwatch.model.application import (
     OperationSnapshot,
     ProcessSnapshot,
 )
-from poolwatch.model.database import DatabaseSnapshot
+from poolwatch.model.brokers import BrokerQueueSnapshot
+from poolwatch.model.database import DatabaseSnapshot, Session
+from poolwatch.model.labels import GENERAL_EXECUTORS
+from poolwatch.model.listeners import ListenerSnapshot
 from poolwatch.model.merging import N
+from poolwatch.model.threads import ThreadStack
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,13 +39,21 @@ class DatabaseReading:
 
     snapshots: Sequence[DatabaseSnapshot]
     pools: Reading
+    at: float  # When the oldest was read.
+
+
+@dataclass(frozen=True, slots=True)
+class StackSample:
+    at: float
+    stacks: Sequence[ThreadStack]
 
 
 @dataclass(frozen=True)
 class Observation:
     readings: Sequence[Reading]  # Of about the last minute, the oldest first. One will do, but gives no rates.
     databases: DatabaseReading
-    stacks: Sequence[StackGroup] = ()
+    samples: Sequence[StackSample] = ()  # The last few, the oldest first; none while nothing is stuck.
+    is_under_run: bool = False
 
     @property
     def at(self) -> float:
@@ -77,8 +88,50 @@ class Observation:
         return self.process.recent.rate(lambda process: process.cpu_seconds) if self.process else None
 
     @cached_property
-    def commonest_stacks(self) -> Mapping[str, StackGroup]:
-        return {group.pool: group for group in reversed(self.stacks) if group.pool and group.frames}
+    def listeners(self) -> list[Trend[ListenerSnapshot]]:
+        return self._trends(lambda application: application.listeners)
+
+    @cached_property
+    def broker_queues(self) -> list[Trend[BrokerQueueSnapshot]]:
+        return self._trends(lambda application: application.broker_queues)
+
+    @cached_property
+    def general_executors(self) -> set[str]:
+        """Those that run whatever a framework hands them, whose outcomes are the operations' to judge."""
+        servers = [*(one.now.executor for one in self.listeners), *(one.now.executor for one in self.broker_queues)]
+        return {*GENERAL_EXECUTORS, *(servers if self.operations else ())}
+
+    @cached_property
+    def servers(self) -> Mapping[str, DatabaseSnapshot]:
+        """By address."""
+        return {address: db for db in self.databases.snapshots for address in db.addresses}
+
+    def session_of(self, db: DatabaseSnapshot, stack: ThreadStack) -> Session | None:
+        """The one that a stack waits for: by the driver's word if it holds one connection, or else by its port."""
+        held = self._sessions_held.get((stack.key, stack.wait.peer), ())
+        return (
+            db.sessions.get(held[0])
+            if len(held) == 1
+            else self._sessions_by_port.get((db.target, stack.wait.local_port))
+        )
+
+    @cached_property
+    def _sessions_held(self) -> Mapping[tuple[tuple[int, int], str], Sequence[int]]:
+        held = defaultdict(list)
+        for pool in self.databases.pools.application.connection_pools:
+            for one in pool.checkouts:
+                if one.session:
+                    held[one.holder, one.session.address].append(one.session.id)
+        return held
+
+    @cached_property
+    def _sessions_by_port(self) -> Mapping[tuple[str, int], Session | None]:
+        """Clients on two hosts may have the same port, which then says nothing."""
+        found: dict[tuple[str, int], Session | None] = {}
+        for db in self.databases.snapshots:
+            for one in (one for one in db.sessions.values() if one.client_port):
+                found[db.target, one.client_port] = None if (db.target, one.client_port) in found else one
+        return found
 
     @cached_property
     def executors_waiting_for(self) -> Mapping[str, Sequence[ExecutorSnapshot]]:

@@ -1,54 +1,138 @@
-"""What callers feel: operations and tasks that loop, fail or crawl, and event loops that do not turn."""
+"""What callers feel: operations that loop, fail, crawl or hang."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from poolwatch.diagnosis import thresholds
-from poolwatch.diagnosis.findings import Finding, Step, facts, severity
+from poolwatch.diagnosis.crowds import Crowd, Crowds, blamed, story
+from poolwatch.diagnosis.database_use import own_connections
+from poolwatch.diagnosis.failures import READ_THE_LOG, Failures, failures_of
+from poolwatch.diagnosis.findings import Finding, Step, Subject, facts, severity
 from poolwatch.diagnosis.observation import Observation
-from poolwatch.diagnosis.trends import WINDOW_SECONDS, Trend, count_within, failures, mean, quantile
-from poolwatch.diagnosis.words import code, count, rate, span
-from poolwatch.model.application import EventLoopSnapshot, ExecutorSnapshot, OperationSnapshot
+from poolwatch.diagnosis.trends import Trend, count_within, failures, mean, quantile, upper_bound
+from poolwatch.diagnosis.words import bounded, code, count, place, rate, span
+from poolwatch.model.application import OperationSnapshot
 
 Operation = Trend[OperationSnapshot]
 
-_MIN_RUNS = 3  # Fewer, failed or prompt, are no pattern.
-_READ_THE_LOG = Step("Deal with any cause above first. Otherwise the application's log has the errors.")
+_MIN_RUNS = 3  # Fewer prompt ones are no pattern.
+_NEVER_ENDED_SECONDS = 20.0  # For an operation with no run to compare with.
+_MANY_CONNECTIONS = 50
+_SEE_THREADS = Step("Read the thread dump while a run is slow.")
 
 
-def operation_findings(seen: Observation, trend: Operation) -> Iterator[Finding]:
+def operation_findings(seen: Observation, trend: Operation, crowds: Crowds, *, is_a_hog: bool) -> Iterator[Finding]:
+    """A hog is named by the finding of the pool that it has taken up, and is no victim of that."""
     operation = trend.now
     if operation.max_repeats >= thresholds.OPERATION_REPEATS:
         yield _retry_loop(seen, trend)
 
-    name, durations = code(operation.name), trend.window.durations(lambda one: one.duration)
-    limit, p99, oldest = thresholds.OPERATION_P99_SECONDS, quantile(durations, 0.99), trend.age(operation.oldest_at)
-    prompt, runs = count_within(operation.duration, limit), operation.duration.count
-    # The page has no latency budgets, so work that has nearly always been slow is taken to be slow by nature.
-    slow_by_nature = prompt <= 0.1 * runs
-    # Runs that hang are in no histogram until they end.
-    hanging = oldest > limit and prompt >= max(0.9 * runs, _MIN_RUNS)
-    slow = (p99 or 0) > limit or hanging
-    ratio, failed = _failure_ratio(trend)
-    failing = ratio > (thresholds.OPERATION_SLOW_ERROR_RATIO if slow else thresholds.OPERATION_ERROR_RATIO)
-    stuck = oldest > thresholds.OPERATION_STUCK_SECONDS
-    if not (failing or stuck or (slow and not slow_by_nature)):
-        return
-    state = " and ".join(facts(slow and "slow", failing and "failing")) or "stuck"
-    story = facts(
-        failing and failed,
-        slow and p99 and p99 > limit and f"Its p99 is about {span(p99)}, and its mean {span(mean(durations) or 0)}.",
-        oldest > limit and f"{count(operation.in_progress, 'run')} in progress, the oldest for {span(oldest)}.",
+    limit, durations = thresholds.OPERATION_P99_SECONDS, trend.window.durations(lambda one: one.duration)
+    oldest, is_lagging = trend.age(operation.oldest_at), (quantile(durations, 0.99) or 0) > limit
+    runs, failed = crowds.runs(operation.name) if oldest else [], failures_of(seen, trend)
+    state = _pace(trend, runs, is_lagging)
+    failing = failed.ratio > (
+        thresholds.OPERATION_SLOW_ERROR_RATIO if state == "slow" else thresholds.OPERATION_ERROR_RATIO
     )
+    pace = facts(
+        is_lagging and f"Its p99 is {bounded(durations, 0.99)}, and its mean {span(mean(durations) or 0)}.",
+        oldest > limit and f"{count(operation.in_progress, 'run')} in progress, the oldest for {span(oldest)}.",
+        story(runs, "run") if oldest > limit or is_lagging else "",
+    )
+    if not failing and (is_a_hog or not state):
+        if pace and not is_a_hog:
+            yield _excused(operation.name, pace)
+        return
+    crowd = blamed(runs) if pace else None
+    site, suspect, advice = _database_suspect(seen, crowds, failed) if failing else ("", "", "")
+    because: list[Subject] = [*(failed.because if failing else ())]
+    if crowd and crowd.because:
+        because.append(crowd.because)
+    if crowd and crowd.stacks[0].loop:
+        because.append(("event_loop", crowd.stacks[0].loop))
+    advice = advice or (crowd.why.advice if crowd else "")
+    state = " and ".join(facts(state, failing and "failing"))
     yield Finding(
-        f"operation-{state.replace(' ', '-')}",
-        severity(critical=failing),
-        "effect",
+        f"operation-{state.replace(' ', '-').replace('stuck-and', 'slow-and')}",
+        severity(critical=failing and failed.is_sure),
+        "cause",
         "operation",
         operation.name,
-        f"Operation {name} is {state}",
-        " ".join(story),
-        [_READ_THE_LOG if failing else Step("Deal with any cause above first. Otherwise read the thread dump.")],
+        f"Operation {code(operation.name)} is {state}",
+        " ".join(facts(failing and failed.story, *pace, suspect)),
+        [Step(advice) if advice else READ_THE_LOG if failing else _SEE_THREADS],
+        site=site or (crowd.site if crowd else ""),
+        because=(*because, *_slowed_by(seen, trend, crowd, state)),
+        waits_for=crowd.key if crowd else "",
     )
+
+
+def _pace(trend: Operation, runs: Sequence[Crowd], is_lagging: bool) -> str:
+    """Either "slow" or "stuck"; or empty where nothing is slow, or it is so by nature."""
+    operation, limit = trend.now, thresholds.OPERATION_P99_SECONDS
+    oldest, ended = trend.age(operation.oldest_at), operation.duration.count
+    prompt = count_within(operation.duration, limit)
+    is_usually_prompt = prompt >= max(0.9 * ended, _MIN_RUNS)
+    # A stream, or a long poll: it waits for something to tell, and that takes as long as it takes.
+    open_ended = ("idle",) if is_usually_prompt else ("idle", "event", "sleep")
+    if runs and all(one.kind in open_ended or one.stacks[0].is_streaming for one in runs):
+        return ""
+    is_hung = any(one.is_hung for one in runs)
+    # The page has no latency budgets, so work that has nearly always been slow is taken to be slow by nature.
+    # Runs that hang are in no histogram until they end.
+    is_held_up = any(one.because for one in runs if one.kind != "socket") and oldest > limit
+    if (is_lagging and prompt > 0.1 * ended) or (oldest > limit and is_usually_prompt) or is_held_up:
+        return "slow"
+    longest = max(3 * (upper_bound(operation.duration, 1) or 0), _NEVER_ENDED_SECONDS)
+    is_beyond_its_nature = is_hung and oldest > longest
+    return (
+        "stuck"
+        if is_beyond_its_nature or (oldest > thresholds.OPERATION_STUCK_SECONDS and (is_hung or not runs))
+        else ""
+    )
+
+
+def _slowed_by(seen: Observation, trend: Operation, crowd: Crowd | None, state: str) -> list[Subject]:
+    """With no run caught waiting, what is known to have kept its runs, or any run, waiting."""
+    if crowd or "slow" not in state:
+        return []
+    name = trend.now.name
+    pools = (one.now for one in seen.connection_pools if name in one.now.waiters_by_operation)
+    return [
+        *(("connection_pool", one.name) for one in pools),
+        *(("event_loop", one.now.name) for one in seen.event_loops),
+    ]
+
+
+def _excused(name: str, pace: Sequence[str]) -> Finding:
+    return Finding(
+        "operation-long",
+        "info",
+        "risk",
+        "operation",
+        name,
+        f"Operation {code(name)} takes long, which is taken to be its nature",
+        " ".join((*pace, "It streams, waits for news, or has not been quicker since the process started.")),
+        [Step("If it should be quick, this is an incident: start from what its runs wait for.")],
+    )
+
+
+def _database_suspect(seen: Observation, crowds: Crowds, failed: Failures) -> tuple[str, str, str]:
+    """Beside a database's errors, what this program does to it: a line, that in words, and advice."""
+    if not failed.is_database_error:
+        return "", "", ""
+    pools = [one for one in seen.connection_pools if one.now.serves == "database"]
+    if (idle := sum(one.now.idle or 0 for one in pools)) >= _MANY_CONNECTIONS:
+        return own_connections([one.now for one in pools], idle)
+    held = [(pool.age(one.since), one) for pool in pools for one in pool.now.checkouts]
+    age, oldest = max(held, key=lambda pair: pair[0], default=(0.0, None))
+    advice = "End that transaction before any slow call, so that it holds its locks only briefly."
+    if oldest and oldest.site and age > thresholds.OPERATION_P99_SECONDS:
+        holder = crowds.of(filter(None, [crowds.by_key.get(oldest.holder)]))
+        doing = f", and its holder {holder[0].doing(many=False)}{holder[0].where}" if holder else ""
+        return oldest.site, f"A connection taken at {place(oldest.site)} has been held for {span(age)}{doing}.", advice
+    if unmoved := crowds.unmoved():
+        return unmoved[0].site, f"One of these may hold a transaction open: {story(unmoved, 'unmoved thread')}", advice
+    return "", "", ""
 
 
 def _retry_loop(seen: Observation, trend: Operation) -> Finding:
@@ -73,42 +157,4 @@ def _retry_loop(seen: Observation, trend: Operation) -> Finding:
             runs is not None and f"The operation now runs at {rate(runs)}.",
             seen.cpu_cores is not None and f"CPU is at {seen.cpu_cores:.0%} of a core.",
         ),
-    )
-
-
-def _failure_ratio(trend: Operation | Trend[ExecutorSnapshot]) -> tuple[float, str]:
-    """Over the window; but until that holds enough to judge by, a bad record since the start counts too."""
-    window = trend.window
-    failed, results = failures(window.outcomes(lambda one: one.finished))
-    when = f"in the last {span(window.seconds)}"
-    if failed < _MIN_RUNS and results < thresholds.OPERATION_MIN_RUNS and window.seconds < WINDOW_SECONDS:
-        (failed, results), when = failures(trend.now.finished), "since the process started"
-    ratio = failed / results if failed >= _MIN_RUNS else 0.0
-    return ratio, f"{failed:,.0f} of {results:,.0f} ({ratio:.0%}) failed or timed out {when}."
-
-
-def failing_tasks(trend: Trend[ExecutorSnapshot]) -> Finding | None:
-    ratio, story = _failure_ratio(trend)
-    if ratio <= thresholds.EXECUTOR_ERROR_RATIO:
-        return None
-    name = trend.now.name
-    headline = f"Tasks of executor {code(name)} are failing"
-    return Finding("tasks-failing", "critical", "effect", "executor", name, headline, story, [_READ_THE_LOG])
-
-
-def blocked_loop(trend: Trend[EventLoopSnapshot]) -> Finding | None:
-    loop, limit = trend.now, thresholds.EVENT_LOOP_LAG_SECONDS
-    blocked, p99 = trend.age(loop.blocked_since), quantile(trend.window.durations(lambda one: one.lag), 0.99) or 0
-    if max(blocked, p99) <= limit:
-        return None
-    return Finding(
-        "event-loop-blocked",
-        # Its pools' waiters stand still with it, and it must not rank below them.
-        severity(critical=blocked > thresholds.CONNECTION_ACQUIRE_CRITICAL_SECONDS),
-        "cause",
-        "event_loop",
-        loop.name,
-        f"Event loop {code(loop.name)} is {'blocked' if blocked > limit else 'lagging'}",
-        f"It has run nothing else for {span(blocked)}." if blocked > limit else f"Its p99 lag is {span(p99)}.",
-        [Step("Find the blocking call in the thread dump, and move it to a thread.")],
     )

@@ -1,15 +1,10 @@
 """Thread dumps, grouped by pool and by identical stack."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from poolwatch.model.threads import ThreadStack
-
-_MACHINERY = re.compile(
-    r"^<|[/\\](lib(64)?/python3[.\dt]*|Lib)[/\\](?!\w+-packages)|poolwatch[/\\](tracking|integrations|hooks|api)[/\\]"
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,24 +15,26 @@ class StackGroup:
     unmoved: int  # How many had this very stack in every sample.
     pool_threads: int
 
+    @property
+    def size(self) -> int:
+        return size(self.threads)
+
+
+def size(stacks: Sequence[ThreadStack]) -> int:
+    return sum(stack.stands_for for stack in stacks)
+
 
 def group_stacks(samples: Sequence[Sequence[ThreadStack]]) -> list[StackGroup]:
     """The last sample's threads: pools by name and then the rest, and within each the commonest stack first."""
     *earlier, latest = samples
-    unmoved = set(latest).intersection(*earlier)
+    before = [{one.key: one.frames for one in sample} for sample in earlier]
     members = defaultdict(list)
+    sizes: Counter[str] = Counter()
     for thread in latest:
         members[thread.pool, thread.frames].append(thread)
-    sizes = Counter(thread.pool for thread in latest)
-    groups = (
-        StackGroup(pool, frames, tuple(threads), len(unmoved.intersection(threads)) if frames else 0, sizes[pool])
-        for (pool, frames), threads in members.items()
-    )
-    return sorted(groups, key=lambda group: (not group.pool, group.pool, -len(group.threads), group.frames))
-
-
-def own_frames(frames: Sequence[str]) -> list[str]:
-    """Innermost first: the application's frames; failing those, its libraries'; failing those, Python's."""
-    beyond_python = [frame for frame in frames if not _MACHINERY.search(frame)]
-    own = [frame for frame in beyond_python if "-packages" not in frame]
-    return (own or beyond_python or list(frames))[::-1]
+        sizes[thread.pool] += thread.stands_for
+    groups = []
+    for (pool, frames), threads in members.items():
+        unmoved = [one for one in threads if frames and all(sample.get(one.key) == frames for sample in before)]
+        groups.append(StackGroup(pool, frames, tuple(threads), size(unmoved), sizes[pool]))
+    return sorted(groups, key=lambda group: (not group.pool, group.pool, -group.size, group.frames))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from math import inf
 from typing import Generic
 
 from poolwatch.model.histogram import EDGES, Histogram
@@ -63,13 +64,27 @@ class Trend(Generic[N]):
 
 
 def quantile(histogram: Histogram, ratio: float) -> float | None:
-    """Interpolated within its bucket, as Prometheus does."""
+    """Interpolated within its bucket, as Prometheus does. It is for comparing with an edge, and not for showing."""
+    if not (bucket := bucket_of(histogram, ratio)):
+        return None
+    low, high = bucket[0], min(bucket[1], EDGES[-1])
+    below = count_within(histogram, low) if low else 0
+    within = histogram.counts[EDGES.index(low) + 1 if low else 0]
+    return low + (high - low) * (histogram.count * ratio - below) / within
+
+
+def bucket_of(histogram: Histogram, ratio: float) -> tuple[float, float] | None:
+    """All that a histogram knows of a quantile: the edges between which it lies. The last bucket has no upper one."""
     rank = histogram.count * ratio
-    for low, high, within in zip((0.0, *EDGES), (*EDGES, EDGES[-1]), histogram.counts, strict=True):
+    for low, high, within in zip((0.0, *EDGES), (*EDGES, inf), histogram.counts, strict=True):
         if within and rank <= within:
-            return low + (high - low) * rank / within
+            return low, high
         rank -= within
     return None
+
+
+def upper_bound(histogram: Histogram, ratio: float) -> float | None:
+    return bucket[1] if (bucket := bucket_of(histogram, ratio)) else None
 
 
 def mean(histogram: Histogram) -> float | None:

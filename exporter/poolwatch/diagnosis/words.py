@@ -2,6 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from math import isinf
+
+from poolwatch.diagnosis.trends import bucket_of
+from poolwatch.model.histogram import Histogram
 
 
 def printable(text: str) -> str:
@@ -29,6 +33,14 @@ def span(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.1f} s" if seconds < 9.95 else f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def bounded(histogram: Histogram, ratio: float) -> str:
+    """A quantile, as the bucket that holds it. A figure from within that could exceed every real one."""
+    low, high = bucket_of(histogram, ratio) or (0.0, 0.0)
+    if not low:
+        return f"at most {span(high)}"
+    return f"over {span(low)}" if isinf(high) else f"between {span(low)} and {span(high)}"
 
 
 def rate(per_second: float) -> str:

@@ -6,6 +6,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, Literal
 
 from poolwatch.model.application import ServerSession
+from poolwatch.model.threads import WaitKind
 
 if TYPE_CHECKING:
     from poolwatch.tracking.tracker import Tracker
@@ -38,6 +39,8 @@ class Integration:
     name_made: Callable[[Any, FrameType], Name] = lambda pool, frame: None
     # Names that this library gives its pools, with those that they are reported under.
     renames: Mapping[str, str] = field(default_factory=dict)
+    # What its functions of these names wait for, where it has ways of waiting of its own.
+    waits: Mapping[str, WaitKind] = field(default_factory=dict)
     # Other packages that call this one for the application. Their frames are skipped, as this one's always are.
     wrappers: Sequence[str] = ()
     # The server session of one of this driver's connections. It never blocks, or talks to the server.

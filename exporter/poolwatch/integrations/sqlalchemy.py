@@ -52,6 +52,7 @@ def _state(pool: Any) -> PoolState:
 _LIBRARY = Library(
     state=_state,
     key_of=attrgetter("_connection_record"),
+    is_closed=lambda record: record.dbapi_connection is None,
     driver_connection=lambda pool, record: record.driver_connection,
 )
 
@@ -88,6 +89,7 @@ def _open(tracker: _Tracker, connect: Function, record: Any) -> None:
     finally:
         if record.dbapi_connection is not None:  # Even if a listener then refuses it, it will be closed.
             tracker.openings.opened.add()
+            tracker.openings.note_site(record)
 
 
 def _close(tracker: _Tracker, close: Function, *args: Any, **kwargs: Any) -> None:

@@ -39,6 +39,7 @@ class ExecutorSnapshot(Named):
     submitted: Total = 0
     rejected: TotalsByKey = field(default_factory=dict)
     finished: TotalsByKey = field(default_factory=dict)
+    errors: TotalsByKey = field(default_factory=dict)  # By the exception's class.
     nested_submits: Total = 0
     nested_waits: Total = 0
     queue_wait: Durations = field(default_factory=Histogram)
@@ -52,6 +53,7 @@ class ExecutorSnapshot(Named):
     workers: Limit = 0
     busy: Count = 0
     max_workers: Limit = 0
+    max_of_the_busy: Limit = 0  # Of the members that have any task running.
     utilization: Worst = None
     oldest_queued_at: Since = None
     oldest_running_at: Since = None
@@ -59,6 +61,7 @@ class ExecutorSnapshot(Named):
     deadlocked: AnyMember = False
     workers_with_queued_children: Count = 0
     workers_waiting_for: CountsByKey = field(default_factory=dict)  # By the connection pool's name.
+    has_callers: AnyMember = False  # A request waits for its queue, so that is no batch.
     unseen: AnyMember = False  # It has tasks that no hook saw, so each figure is only a lower bound.
 
 
@@ -75,6 +78,9 @@ class Checkout:
     since: float
     site: str  # "path/to/billing.py:41", or empty when unknown.
     session: ServerSession | None = None
+    operation: str = ""  # The one that took it.
+    holder: tuple[int, int] = (0, 0)  # As in ThreadStack.key.
+    holder_has_ended: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +99,11 @@ class ConnectionPoolSnapshot(Named):
     idle: Limit = 0
     max_size: Limit = 0
     utilization: Worst = None
+    max_of_the_busy: Limit = 0  # Of the members that have any connection out. No other's can help their callers.
+    open_by_site: CountsByKey = field(default_factory=dict)  # Open connections, by the line that opened them.
+    address: First = ""  # Of its database server, as in ServerSession.
     waiters: Count = 0
+    waiters_by_operation: CountsByKey = field(default_factory=dict)  # Of those that are requests.
     long_held: Count = 0
     oldest_waiter_at: Since = None
     oldest_checkout_at: Since = None
@@ -105,6 +115,8 @@ class ConnectionPoolSnapshot(Named):
 class OperationSnapshot(Named):
     duration: Durations = field(default_factory=Histogram)
     finished: TotalsByKey = field(default_factory=dict)
+    errors: TotalsByKey = field(default_factory=dict)  # By the exception's class, where there was one.
+    starved_by: TotalsByKey = field(default_factory=dict)  # Failures, by the pool that had just refused a connection.
 
     in_progress: Count = 0
     oldest_at: Since = None
@@ -133,6 +145,7 @@ class ProcessSnapshot(Named):
     open_files: Count = 0
     read_at: Since = None
     unshared: AnyMember = False
+    unwatched: Annotated[tuple[str, ...], JOINED] = ()  # Frameworks that run workers which cannot be seen.
 
 
 @dataclass(frozen=True, slots=True)

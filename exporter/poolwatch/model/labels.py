@@ -9,3 +9,6 @@ SYSTEM_USER = "system user"
 # Distinct names for each of executors, connection pools, event loops and operations.
 MAX_NAMES = 500
 MAX_NAME_LENGTH = 200
+
+# Executors that run any blocking call for async code. An exception there is often the answer that the caller expects.
+GENERAL_EXECUTORS = ("anyio", "asgiref", "asgiref-shared", "asyncio")

@@ -24,3 +24,8 @@ class Sources:
     targets: Targets
     application: Application
     registry: "CollectorRegistry | None" = None  # Where there is one, it has the application's series, and others.
+
+    @property
+    def is_under_run(self) -> bool:
+        """Only `run`'s endpoint, which is a process apart, has no registry."""
+        return self.registry is None

@@ -16,6 +16,7 @@ from typing import Any
 
 from poolwatch.model.threads import ThreadStack
 from poolwatch.prefork.exits import before_leaving
+from poolwatch.prefork.frozen import Dump
 from poolwatch.prefork.lineage import multiprocessing_parent
 from poolwatch.prefork.record import Record, encode
 from poolwatch.prefork.worker_file import WorkerFile
@@ -28,7 +29,7 @@ from poolwatch.tracking.usage import read_totals
 
 PERIOD_SECONDS = 0.5
 _FIRST_DELAY_SECONDS = 0.05
-_KEEP_STACKS_SECONDS = 3.0
+_KEEP_STACKS_SECONDS = 1.2
 _MAX_WAIT_SECONDS = 1.0
 _FORK_WARNING = ("ignore", re.compile(r"This process \(pid=\d+\) is multi-threaded"), DeprecationWarning, None, 0)
 
@@ -42,6 +43,7 @@ class Publisher:
     def __init__(self, file: WorkerFile, registry: Registry) -> None:
         self._file = file
         self._registry = registry
+        self._dump: Dump | None = None
         self.after_fork()
         atexit.register(self.publish, is_leaving=True)
         before_leaving(partial(self.publish, is_leaving=True))
@@ -57,6 +59,9 @@ class Publisher:
     def after_fork(self) -> None:
         self._pid = os.getpid()
         self._writing = new_lock()
+        if self._dump:
+            self._dump.close()
+        self._dump = Dump()
         self._stacks: tuple[ThreadStack, ...] = ()
         self._stacks_read_at = self._left_at = 0.0
         try:
@@ -74,6 +79,8 @@ class Publisher:
             tell_once("cannot tidy the state directory", error)
         while True:
             sleep(PERIOD_SECONDS)
+            if self._dump:
+                self._dump.check()
             self.publish()
 
     def publish(self, *, is_leaving: bool = False) -> None:
@@ -93,7 +100,8 @@ class Publisher:
     def _record(self) -> Record:
         now = monotonic()
         if self._file.stacks_asked_at() > self._stacks_read_at:
-            self._stacks, self._stacks_read_at = tuple(read_stacks()), now
+            self._stacks_read_at = now  # First, so that a fault in reading them is not met again at every turn.
+            self._stacks = tuple(read_stacks())
         elif now - self._stacks_read_at > _KEEP_STACKS_SECONDS:
             self._stacks = ()
         process = replace(read_totals(), members=1, read_at=now)

@@ -25,7 +25,7 @@ class Record:
 def _in_steps(seconds: Any) -> Any:
     if isinstance(seconds, dict):
         return {key: _in_steps(value) for key, value in seconds.items()}
-    return round(seconds * _STEPS_PER_SECOND) / _STEPS_PER_SECOND
+    return seconds and round(seconds * _STEPS_PER_SECOND) / _STEPS_PER_SECOND
 
 
 def _fields(snapshot: Any) -> dict[str, Any]:

@@ -26,6 +26,7 @@ else:
     _thread = _unpatched("_thread")
 
 new_lock = _thread.allocate_lock
+new_local = _thread._local
 thread_id = _thread.get_ident
 
 

@@ -1,24 +1,27 @@
 """One connection pool's waiters and checkouts."""
 
 import heapq
+import os
 import sys
-import threading
-from collections.abc import Awaitable, Callable, Hashable
+from collections import Counter
+from collections.abc import Awaitable, Callable, Hashable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from operator import itemgetter
 from time import monotonic
 from typing import Any, Literal, TypeVar
 
-from poolwatch.model.application import LONG_HOLD_SECONDS, Checkout, ConnectionPoolSnapshot
-from poolwatch.tracking.call_sites import Site, call_site, describe
+from poolwatch.model.application import LONG_HOLD_SECONDS, Checkout, ConnectionPoolSnapshot, ServerSession
+from poolwatch.tracking.call_sites import call_site, describe
 from poolwatch.tracking.counters import CANCELLED, ERROR, TIMEOUT, outcome_of
 from poolwatch.tracking.in_flight import InFlight
 from poolwatch.tracking.openings import Openings
+from poolwatch.tracking.owners import ident_of
 from poolwatch.tracking.sessions import server_session
+from poolwatch.tracking.tickets import Ticket as Ticket
 from poolwatch.tracking.tracker import Tracker, ratio
 
 T = TypeVar("T")
-Ticket = tuple[int, object]  # The waiting thread, and something unique.
 
 _NOTEWORTHY_SECONDS = 1.0
 _MAX_CHECKOUTS_LISTED = 200
@@ -66,7 +69,8 @@ class ConnectionTracker(Tracker[ConnectionPoolSnapshot]):
         self.waits = InFlight()
         self.holds = InFlight(self._max_size)
         self.openings = Openings(self._library.is_closed)
-        self._sites: dict[Hashable, Site | None] = {}
+        self._tickets: dict[Hashable, Ticket] = {}  # Of those checked out.
+        self._address = ""
 
     def acquire(self, call: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
         ticket = self.begin_wait()
@@ -99,7 +103,7 @@ class ConnectionTracker(Tracker[ConnectionPoolSnapshot]):
         return self.openings.follow(await call(*args, **kwargs))
 
     def begin_wait(self) -> Ticket:
-        ticket = (threading.get_ident(), object())
+        ticket = Ticket()
         self.waits.since[ticket] = monotonic()
         return ticket
 
@@ -111,27 +115,42 @@ class ConnectionTracker(Tracker[ConnectionPoolSnapshot]):
             kept_waiting = self.holds.full or now - self.waits.since.get(ticket, now) >= _NOTEWORTHY_SECONDS
             outcome = TIMEOUT if kept_waiting else ERROR
         self.waits.end(ticket, now, outcome)
+        if outcome == TIMEOUT and ticket.request:
+            ticket.request.starved_by = self.name
 
     def check_out(self, ticket: Ticket, key: Hashable) -> None:
-        self._sites[key] = call_site(sys._getframe(2))
+        ticket.site = call_site(sys._getframe(2))
+        self._tickets[key] = ticket
         self.holds.serve(self.waits, ticket, key, monotonic())
 
     def check_in(self, key: Hashable) -> None:
         """Call it before the pool can hand the connection to the next caller."""
-        self._sites.pop(key, None)
+        self._tickets.pop(key, None)
         self.holds.end(key, monotonic())
 
-    def waiting_threads(self) -> set[int]:
+    def waiting(self) -> list[Ticket]:
         tickets: dict[Any, float] = self.waits.since.copy()
-        return {thread for thread, _ in tickets}
+        return list(tickets)
+
+    def holding(self) -> list[Ticket]:
+        return list(self._tickets.copy().values())
+
+    def _session(self, pool: object, key: object) -> ServerSession | None:
+        with suppress(Exception):  # Its owner may be closing it right now, and each driver fails in its own way.
+            return server_session(self._library.driver_connection(pool, key))
+        return None
+
+    def _server_address(self, pool: object, held: Iterable[Hashable]) -> str:
+        if not self._address and self._library.serves == "database":
+            key = next(iter(held), None) or self.openings.latest()
+            self._address = session.address if key and (session := self._session(pool, key)) else ""
+        return self._address
 
     def _checkout(self, pool: object, key: Hashable, since: float) -> Checkout:
-        site = self._sites.get(key)
-        try:
-            session = server_session(self._library.driver_connection(pool, key))
-        except Exception:  # Its owner may be closing it right now, and each driver fails in its own way.
-            session = None
-        return Checkout(since, describe(site) if site else "", session)
+        if (ticket := self._tickets.get(key)) is None:
+            return Checkout(since, "")
+        site, holder = describe(ticket.site) if ticket.site else "", (os.getpid(), ident_of(ticket.holder))
+        return Checkout(since, site, self._session(pool, key), ticket.operation, holder, ticket.has_ended)
 
     def _state(self, pool: object) -> PoolState:
         if pool is None:
@@ -173,7 +192,11 @@ class ConnectionTracker(Tracker[ConnectionPoolSnapshot]):
             idle=state.idle,
             max_size=state.max_size,
             utilization=ratio(in_use, state.max_size),
+            max_of_the_busy=state.max_size if in_use else 0,
+            open_by_site=self.openings.by_site(),
+            address=self._server_address(pool, held),
             waiters=len(self.waits.since),
+            waiters_by_operation=dict(Counter(one.operation for one in self.waiting() if one.request)),
             long_held=sum(now - since > LONG_HOLD_SECONDS for _, since in noteworthy),
             oldest_waiter_at=self.waits.oldest(),
             oldest_checkout_at=min(held.values(), default=None),

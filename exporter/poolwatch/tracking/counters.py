@@ -13,6 +13,7 @@ from poolwatch.runtime.threads import new_lock
 
 OK, ERROR, TIMEOUT, CANCELLED = range(len(OUTCOMES))
 BATCH = 512
+_MAX_NAMES = 20
 
 
 def outcome_of(error: BaseException | None) -> int:
@@ -23,6 +24,15 @@ def outcome_of(error: BaseException | None) -> int:
     if "TimeoutError" in names:
         return TIMEOUT
     return CANCELLED if names & {"CancelledError", "GeneratorExit"} else ERROR
+
+
+def class_name(error: BaseException) -> str:
+    """With its package, since many a library has a TimeoutError. Never the message, which may hold anything."""
+    kind = type(error)
+    while isinstance(error, BaseExceptionGroup):
+        kind = type(error := error.exceptions[0])
+    package = str(kind.__module__).partition(".")[0]
+    return kind.__name__ if package in ("builtins", "__main__") else f"{package}.{kind.__name__}"
 
 
 class Count:
@@ -73,3 +83,19 @@ class Timings:
                 histogram, outcomes = self._totals
                 histogram += Histogram(tuple(map(sub, ends, [0, *ends])), sum(batch))
                 self._totals = (histogram, {**outcomes, outcome: outcomes[outcome] + len(batch)})
+
+
+class Tally:
+    """Counts by name. Beyond a cap, new names are left out."""
+
+    __slots__ = ("_counts",)
+
+    def __init__(self) -> None:
+        self._counts: dict[str, Count] = {}
+
+    def add(self, name: str) -> None:
+        if name in self._counts or len(self._counts) < _MAX_NAMES:
+            self._counts.setdefault(name, Count()).add()
+
+    def read(self) -> dict[str, float]:
+        return {name: count.value for name, count in self._counts.copy().items()}

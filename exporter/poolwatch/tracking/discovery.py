@@ -12,6 +12,7 @@ from poolwatch.hooks.index import LOADED, PACKAGES, integration_for, integration
 from poolwatch.hooks.integration import Integration, Name, PoolClass, Trackers
 from poolwatch.hooks.patching import Function, patch
 from poolwatch.runtime.faults import tell_once
+from poolwatch.runtime.process import PROCESS
 from poolwatch.runtime.threads import on_own_thread
 from poolwatch.tracking.call_sites import is_library
 from poolwatch.tracking.default_names import plain
@@ -68,6 +69,20 @@ def discover(pool: Any, track: Callable[[Any], Trackers], default_name: Callable
             process_registry().add(tracker, name or made or kind.__module__.partition(".")[0], provisional=True)
     except Exception as error:
         tell_once(f"cannot watch a {kind.__module__}.{kind.__name__}", error)
+
+
+def report_unwatched(framework: str, owner: type, method: str) -> None:
+    """Once this method starts the framework's workers, the verdict is that they cannot be seen."""
+
+    def hook(start: Function) -> Function:
+        def note_and_start(*args: Any, **kwargs: Any) -> Any:
+            PROCESS.unwatched.add(framework)
+            process_registry()
+            return start(*args, **kwargs)
+
+        return note_and_start
+
+    patch(owner, method, hook)
 
 
 def _name_from_maker(pool: object) -> Name:

@@ -1,6 +1,7 @@
 """One executor's tasks: submitted = finished + queued + busy."""
 
 import threading
+import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from time import monotonic
@@ -8,8 +9,9 @@ from typing import Any
 
 from poolwatch.model.application import OUTCOMES, REJECTIONS, ExecutorSnapshot
 from poolwatch.runtime.process import PROCESS
-from poolwatch.tracking.counters import Count
+from poolwatch.tracking.counters import Count, Tally
 from poolwatch.tracking.in_flight import InFlight
+from poolwatch.tracking.requests import CURRENT
 from poolwatch.tracking.tracker import Tracker, ratio
 
 Worker = tuple["ExecutorTracker", Hashable]  # The pool, and the key of the task.
@@ -49,6 +51,7 @@ class ExecutorTracker(Tracker[ExecutorSnapshot]):
         self.discarded = Count()  # Tasks that left the executor's own queue without starting.
         self.rejected = {reason: Count() for reason in REJECTIONS}
         self._never_ran = [Count() for _ in OUTCOMES]
+        self.errors = Tally()
         self.nested_submits = Count()
         self.nested_waits = Count()
         self._parents: dict[Hashable, Hashable] = {}  # Of unfinished tasks that one of this pool's own submitted.
@@ -65,6 +68,8 @@ class ExecutorTracker(Tracker[ExecutorSnapshot]):
             self._moved_at = now
         self.submitted.add()
         queued[key] = now
+        if (request := CURRENT.get()) is not None:
+            request.subtask = (self, weakref.ref(key) if type(key).__weakrefoffset__ else lambda: key)
         if _WORKERS and (parent := _WORKERS.get(threading.get_ident())) and parent[0] is self and not adopted:
             self.nested_submits.add()
             self._parents[key] = parent[1]
@@ -126,6 +131,7 @@ class ExecutorTracker(Tracker[ExecutorSnapshot]):
             submitted=submitted,
             rejected={reason: count.value for reason, count in self.rejected.items()},
             finished={name: ran[name] + count.value for name, count in zip(OUTCOMES, self._never_ran, strict=True)},
+            errors=self.errors.read(),
             nested_submits=self.nested_submits.value,
             nested_waits=self.nested_waits.value,
             queue_wait=queue_wait,
@@ -138,6 +144,7 @@ class ExecutorTracker(Tracker[ExecutorSnapshot]):
             workers=state.workers,
             busy=busy,
             max_workers=self.max_workers,
+            max_of_the_busy=self.max_workers if busy else 0,
             utilization=ratio(busy, self.max_workers),
             oldest_queued_at=self.queue.oldest(),
             oldest_running_at=self.running.oldest(),

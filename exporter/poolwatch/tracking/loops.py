@@ -7,6 +7,7 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from poolwatch.model.application import EventLoopSnapshot
+from poolwatch.runtime.threads import thread_id
 from poolwatch.tracking.counters import Timings
 from poolwatch.tracking.tracker import Tracker
 
@@ -24,6 +25,7 @@ class LoopTracker(Tracker[EventLoopSnapshot]):
     _has_timer = False
 
     def reset(self) -> None:
+        self.thread = thread_id()  # The one that last ran it, or else made it.
         self._lag = Timings()
         self._due: float | None = None
         self._seen_running_at: float | None = None
@@ -36,7 +38,7 @@ class LoopTracker(Tracker[EventLoopSnapshot]):
             loop.call_soon_threadsafe(self._beat, loop, None, context=Context())
 
     def _beat(self, loop: "AbstractEventLoop", last_run: object) -> None:
-        now = monotonic()
+        now, self.thread = monotonic(), thread_id()
         # Each run_forever() installs a new hook object. Time between two runs of a loop is not lag.
         run = sys.get_asyncgen_hooks().firstiter
         if run is last_run and self._due:
@@ -53,6 +55,7 @@ class LoopTracker(Tracker[EventLoopSnapshot]):
                 loop.call_soon_threadsafe(self._answer, self._due, context=Context())
 
     def _answer(self, due: float) -> None:
+        self.thread = thread_id()
         if due == self._due:
             self._lag.add(monotonic() - due)
             self._due = None
@@ -65,6 +68,7 @@ class LoopTracker(Tracker[EventLoopSnapshot]):
     def snapshot(self, name: str) -> EventLoopSnapshot:
         loop, due, now = self.pool(), self._due, monotonic()
         is_running = loop is not None and loop.is_running()
+        self.thread = getattr(loop, "_thread_id", None) or self.thread  # It may be blocked before its first answer.
         if is_running and not self._has_timer:
             self._probe(loop, now)
         elif not self._has_timer:

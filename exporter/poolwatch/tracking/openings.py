@@ -1,9 +1,12 @@
 """Connections opened and closed."""
 
+import sys
 import weakref
+from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+from poolwatch.tracking.call_sites import Site, call_site, describe
 from poolwatch.tracking.counters import Count
 
 T = TypeVar("T")
@@ -18,6 +21,7 @@ class Openings:
         self.discarded = Count()
         self._is_closed = is_closed
         self._followed: dict[weakref.ref[Any], bool] = {}
+        self._sites: dict[weakref.ref[Any], Site | None] = {}
         self._sweep_at = 0
 
     def follow(self, connection: T) -> T:
@@ -26,20 +30,32 @@ class Openings:
         if reference not in self._followed:
             self.opened.add()
             self._followed[reference] = True
-            if len(self._followed) > self._sweep_at:  # Bounds memory where nobody scrapes.
-                self._sweep()
+            self.note_site(connection)
         return connection
+
+    def note_site(self, connection: object) -> None:
+        self._sites[weakref.ref(connection)] = call_site(sys._getframe(1))
+        if len(self._sites) > self._sweep_at:  # Bounds memory where nobody scrapes.
+            self._sweep()
 
     def follow_all(self, connections: Iterable[object]) -> None:
         for connection in connections:
             self.follow(connection)
 
     def _sweep(self) -> None:
-        for reference in self._followed.copy():
-            connection = reference()
-            if (connection is None or self._is_closed(connection)) and self._followed.pop(reference, False):
-                self.closed.add()
-        self._sweep_at = 2 * len(self._followed) + 16
+        for reference in self._sites.copy():
+            if (connection := reference()) is None or self._is_closed(connection):
+                self._sites.pop(reference, None)
+                if self._followed.pop(reference, False):
+                    self.closed.add()
+        self._sweep_at = 2 * len(self._sites) + 16
+
+    def by_site(self) -> dict[str, int]:
+        """Those that are open, by the line that opened them."""
+        return {describe(site): count for site, count in Counter(self._sites.copy().values()).most_common(5) if site}
+
+    def latest(self) -> object:
+        return next((reference() for reference in reversed(self._sites.copy())), None)
 
     def read(self) -> tuple[int, int]:
         self._sweep()

@@ -37,6 +37,10 @@ class Registry:
         self._retired = _Retired({})
         self._retiring = new_lock()  # Never waited for.
 
+    @property
+    def trackers(self) -> list[Tracker[Any]]:
+        return list(self._trackers.copy())
+
     def after_fork(self) -> None:
         self._retired, self._retiring = _Retired({}), new_lock()
         for tracker in self._trackers.copy():
@@ -109,13 +113,15 @@ def process_registry() -> Registry:
 
 def _link_executors(snapshots: dict[Tracker[Any], Any]) -> None:
     """Add to each executor what depends on other pools."""
-    workers = PROCESS.workers.copy()
     waiting_for: dict[ExecutorTracker, Counter[str]] = {}
     for tracker, pool in snapshots.items():
         if isinstance(tracker, ConnectionTracker) and pool.waiters:
-            for thread in tracker.waiting_threads() & workers.keys():
-                waiting_for.setdefault(workers[thread][0], Counter())[pool.name] += 1
+            for executor in filter(None, (ticket.executor for ticket in tracker.waiting())):
+                waiting_for.setdefault(executor, Counter())[pool.name] += 1
     for executor in waiting_for.keys() & snapshots.keys():
         snapshots[executor] = replace(snapshots[executor], workers_waiting_for=dict(waiting_for[executor]))
+    queued_in = (request.queued_in() for request in PROCESS.requests.copy())
+    for tracker in snapshots.keys() & queued_in:
+        snapshots[tracker] = replace(snapshots[tracker], has_callers=True)
     for executor in deadlocked_pools() & snapshots.keys():
         snapshots[executor] = replace(snapshots[executor], deadlocked=True)

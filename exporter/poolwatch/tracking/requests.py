@@ -9,10 +9,12 @@ from poolwatch.model.application import OperationSnapshot
 from poolwatch.model.labels import MAX_NAME_LENGTH
 from poolwatch.runtime.faults import tell_once
 from poolwatch.runtime.process import PROCESS
-from poolwatch.tracking.counters import CANCELLED, ERROR, OK, outcome_of
+from poolwatch.tracking.counters import CANCELLED, ERROR, OK, class_name, outcome_of
 from poolwatch.tracking.operations import OperationTracker
+from poolwatch.tracking.owners import current_owner
 
 if TYPE_CHECKING:
+    from poolwatch.tracking.executors import ExecutorTracker
     from poolwatch.tracking.registry import Registry
 
 UNMATCHED = "unmatched"  # It ended with no route.
@@ -31,14 +33,19 @@ RouteFinder = Callable[[], str | None]
 class Request:
     __slots__ = (
         "carrier",
+        "error",
         "find_own_route",
         "find_route",
         "method",
         "mounts",
+        "name",
+        "owner",
         "protocol",
         "registry",
         "route",
+        "starved_by",
         "status",
+        "subtask",
     )
 
     def __init__(self, registry: "Registry", method: str, protocol: str, carrier: object) -> None:
@@ -49,6 +56,11 @@ class Request:
         self.carrier = carrier
         self.mounts = ""  # The prefix of the routes inside the applications that it has passed through.
         self.status = 0
+        self.owner = current_owner()
+        # The last task that it gave to an executor, which it must not keep alive.
+        self.subtask: tuple[ExecutorTracker, Callable[[], object]] | None = None
+        self.name = ""  # Of its operation, once it has ended.
+        self.error = self.starved_by = ""  # The class of the exception behind a 5xx; the pool that last refused it.
         # The first of these three to give a template wins.
         self.find_own_route: RouteFinder | None = None  # The user's.
         self.route: str | None = None  # From a framework that tells,
@@ -58,6 +70,10 @@ class Request:
     @property
     def is_open(self) -> bool:
         return self in _STARTED_AT
+
+    def queued_in(self) -> "ExecutorTracker | None":
+        subtask = self.subtask
+        return subtask[0] if subtask and subtask[1]() in subtask[0].queue.since else None
 
     def tracker(self, without_route: str) -> OperationTracker:
         try:
@@ -82,8 +98,15 @@ class Request:
             outcome = CANCELLED
         else:
             outcome = OK if error is None and self.status else ERROR  # With no status, the server answers 500.
-        self.tracker(UNMATCHED).runs.timings.add(monotonic() - started_at, outcome)
-        self.carrier = self.find_route = self.find_own_route = None  # A copied context may keep this for long.
+        tracker = self.tracker(UNMATCHED)
+        self.name = tracker.name
+        if outcome == ERROR:
+            tracker.errors.add(class_name(error) if error else self.error or f"HTTP {self.status}")
+            if self.starved_by:
+                tracker.starved_by.add(self.starved_by)
+        tracker.runs.timings.add(monotonic() - started_at, outcome)
+        # A copied context may keep this for long.
+        self.subtask = self.carrier = self.find_route = self.find_own_route = None
 
 
 def current(protocol: str, carrier: object) -> Request | None:
@@ -94,6 +117,12 @@ def current(protocol: str, carrier: object) -> Request | None:
     request = CURRENT.get()
     is_same = request is not None and (request.carrier is carrier or request.protocol == protocol)
     return request if is_same and request in _STARTED_AT else None
+
+
+def note_error(error: BaseException) -> None:
+    """For a framework that turns an exception into a 5xx, so that it never reaches the middleware."""
+    if request := CURRENT.get():
+        request.error = class_name(error)
 
 
 def _label(name: str) -> str:

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from poolwatch.hooks.patching import hide_frames
 from poolwatch.runtime.process import PROCESS
-from poolwatch.tracking.counters import CANCELLED, OK, outcome_of
+from poolwatch.tracking.counters import CANCELLED, OK, class_name, outcome_of
 from poolwatch.tracking.executors import ExecutorTracker
 
 T = TypeVar("T")
@@ -36,7 +36,8 @@ class CallableTask(Generic[T]):
         try:
             return self._call()
         except BaseException as error:
-            outcome = self._outcome_of(error)
+            if (outcome := self._outcome_of(error)) != OK:
+                tracker.errors.add(class_name(error))
             hide_frames(error)
             raise
         finally:

@@ -42,7 +42,7 @@ def _process(pid: int) -> "psutil.Process":
 def read_totals() -> ProcessSnapshot:
     timed = PROCESS.collection_timer.seconds if PROCESS.collection_timer else ()
     gc_seconds = {str(generation): seconds for generation, seconds in enumerate(timed)}
-    return ProcessSnapshot("", cpu_seconds=process_time(), gc_seconds=gc_seconds)
+    return ProcessSnapshot("", cpu_seconds=process_time(), gc_seconds=gc_seconds, unwatched=tuple(PROCESS.unwatched))
 
 
 def read_process() -> ProcessSnapshot:

@@ -16,7 +16,7 @@ from typing import Any
 
 from poolwatch.hooks.patching import Function, hide_frames, patch, require
 from poolwatch.runtime.process import PROCESS
-from poolwatch.tracking.counters import CANCELLED, OK, outcome_of
+from poolwatch.tracking.counters import CANCELLED, OK, class_name, outcome_of
 from poolwatch.tracking.executors import ExecutorTracker
 from poolwatch.tracking.tracker import tracker_at
 
@@ -147,6 +147,8 @@ def _hook_result(call: Function) -> Function:
 
 def _hook_exception(call: Function) -> Function:
     def set_exception(self: Any, exception: BaseException | None) -> Any:
+        if exception is not None and (task := _TASKS.get(self)) is not None:
+            task.tracker.errors.add(class_name(exception))
         _end(self, outcome_of(exception))
         return call(self, exception)
 

@@ -45,7 +45,7 @@ def routes(monitor: Monitor) -> list[web.RouteDef]:
         return _respond(body.encode(), "application/json")
 
     async def threads(_: web.Request) -> web.Response:
-        return _respond(as_text(await monitor.stacks()).encode(), "text/plain")
+        return _respond(as_text(await monitor.stacks.dump()).encode(), "text/plain")
 
     return [
         *(web.get(path, asset) for path in assets),

@@ -20,15 +20,16 @@ Json = dict[str, Any]
 
 MAX_LISTED = 10  # Checkouts, and keys.
 MAX_TREE_NODES = 200  # Of each server.
+_FOR_JOINING = ("because", "waits_for", "hogs", "harm")
 
 
 def report(seen: Observation, findings: Sequence[Finding]) -> Json:
     holders = Holders(seen.databases)
     return {
         "verdict": verdict(findings),
-        "findings": [{**vars(finding), "steps": list(map(vars, finding.steps))} for finding in findings],
+        "findings": list(map(_finding, findings)),
         "window_seconds": seen.at - seen.readings[0].at,
-        "databases_age_seconds": max(seen.at - seen.databases.pools.at, 0),
+        "databases_age_seconds": max(seen.at - seen.databases.at, 0),
         "operations": list(map(_operation, seen.operations)),
         "executors": list(map(_executor, seen.executors)),
         "connection_pools": list(map(_connection_pool, seen.connection_pools)),
@@ -38,6 +39,11 @@ def report(seen: Observation, findings: Sequence[Finding]) -> Json:
         "oldest_checkouts": list(_oldest_checkouts(seen, holders)),
         "repeated_keys": _repeated_keys(seen),
     }
+
+
+def _finding(finding: Finding) -> Json:
+    shown = {name: value for name, value in vars(finding).items() if name not in _FOR_JOINING}
+    return {**shown, "steps": list(map(vars, finding.steps))}
 
 
 def _error_ratio(trend: Trend[OperationSnapshot] | Trend[ExecutorSnapshot]) -> float | None:
@@ -67,7 +73,7 @@ def _executor(trend: Trend[ExecutorSnapshot]) -> Json:
     return {
         "name": pool.name,
         "workers_busy": seen(pool.busy),
-        "workers_max": pool.max_workers,
+        "workers_max": pool.max_of_the_busy or pool.max_workers,
         "utilization_ratio": seen(pool.utilization),
         "queue_size": seen(pool.queued),
         "queue_capacity": pool.capacity,
@@ -85,7 +91,7 @@ def _connection_pool(trend: Trend[ConnectionPoolSnapshot]) -> Json:
     return {
         "name": pool.name,
         "in_use": pool.in_use,
-        "max": pool.max_size,
+        "max": pool.max_of_the_busy or pool.max_size,
         "utilization_ratio": pool.utilization,
         "waiters": pool.waiters,
         "oldest_waiter_seconds": trend.age(pool.oldest_waiter_at),

@@ -1,0 +1,81 @@
+"""What a stack waits for, from Python's own frames and then from the kernel or the socket."""
+
+from collections.abc import Sequence
+
+from poolwatch.hooks.index import LOADED
+from poolwatch.model.threads import Wait, WaitKind
+from poolwatch.tracking.call_sites import module_at, own_frame, path_of
+
+# By module and function; a module alone stands for all of its functions.
+_STANDARD: dict[str, WaitKind] = {
+    "asyncio.base_events._run_once": "idle",
+    "asyncio.locks.acquire": "lock",
+    "asyncio.locks": "event",
+    "asyncio.queues.get": "idle",
+    "asyncio.queues.put": "event",
+    "asyncio.subprocess": "child",
+    "asyncio.tasks.sleep": "sleep",
+    "concurrent.futures._base": "future",
+    "concurrent.futures.thread._worker": "idle",
+    "logging.acquire": "lock",
+    "multiprocessing.pool.get": "future",
+    "multiprocessing.pool.map": "future",
+    "multiprocessing.process.join": "child",
+    "multiprocessing.queues.get": "idle",
+    "multiprocessing.synchronize": "lock",
+    "queue.get": "idle",
+    "queue.put": "event",
+    "queue.join": "future",
+    "socket.accept": "idle",
+    "socket.create_connection": "socket",
+    "socket.getaddrinfo": "socket",
+    "socket.readinto": "socket",
+    "socketserver.serve_forever": "idle",
+    "ssl": "socket",
+    "subprocess": "child",
+    "threading.__enter__": "lock",
+    "threading.acquire": "lock",
+    "threading.join": "future",
+    "threading.wait": "event",
+}
+# What libraries call a function that waits for the next message or job.
+_CONSUMING = frozenset(
+    {"blmove", "blpop", "brpop", "brpoplpush", "bzpopmin", "consume", "drain_events", "get_message", "listen"}
+    | {"notifies", "receive_message", "start_consuming", "xread", "xreadgroup"}
+)
+_GO_BETWEENS = ("asyncio", "multiprocessing", "poolwatch", "selectors", "threading")
+# Libraries build their sockets' and pools' waits out of these.
+_PLUMBING: tuple[WaitKind, ...] = ("event", "idle", "lock", "sleep", "unknown")
+
+
+def library_part(frames: Sequence[str]) -> int:
+    """The index of the first frame that the application's innermost one called."""
+    own = own_frame(frames)
+    return 0 if own is None else own + 1
+
+
+def wait_in(frames: Sequence[str], below: Wait) -> Wait:
+    """`below` is what the kernel says of a thread, or the socket that a coroutine's or a greenlet's frames lead to."""
+    calls = [(module_at(path_of(frame)), frame.rpartition(" in ")[2]) for frame in frames[library_part(frames) :]]
+    if any(function in _CONSUMING for _, function in calls):
+        return Wait("idle")
+    # The outermost of the standard library's last run of frames: Queue.get, and not the Condition.wait that it calls.
+    kind: WaitKind = "unknown"
+    index = len(calls)
+    while index and (found := _kind_of(*calls[index - 1], last=index == len(calls))) is not None:
+        kind, index = kind if found == "unknown" else found, index - 1
+    if below.kind == "socket" and kind in ("socket", *_PLUMBING):
+        return below
+    if kind == "idle" and index and own_frame(frames) is not None and calls[index][0] in ("queue", "asyncio.queues"):
+        return Wait("slot", calls[index - 1][0].partition(".")[0])  # The library's own queue, and no consumer's.
+    return below if kind == "unknown" else Wait(kind)
+
+
+def _kind_of(module: str, function: str, *, last: bool) -> WaitKind | None:
+    """None for a frame that is no part of a wait."""
+    package = module.partition(".")[0]
+    if package in LOADED and (kind := LOADED[package].waits.get(function)):
+        return kind
+    if (kind := _STANDARD.get(f"{module}.{function}") or _STANDARD.get(module)) == "idle" and function == "_worker":
+        return kind if last else None
+    return kind or ("unknown" if package in _GO_BETWEENS else None)
