@@ -1,7 +1,9 @@
 """What urllib3's pools do beyond the shared contract, alone and under Requests and boto3."""
 
 import gc
+import queue
 import socket
+import ssl
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +11,7 @@ import boto3
 import botocore.config
 import pytest
 import requests
+import trustme
 import urllib3
 
 from tests.library.connection_pools import web_server
@@ -100,6 +103,41 @@ def test_a_sessions_proxy_is_watched_with_it(url, watcher):
     watcher.expect("connection_pool", hold_seconds_count=1, idle=1)
 
 
+def test_each_tls_connection_counts_once_from_its_opening_to_its_closing(watcher):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    with web_server(context) as url:
+        manager = watcher.watch(urllib3.PoolManager(ca_cert_data=authority.cert_pem.bytes().decode()))
+        for headers in ({}, {}, {"Connection": "close"}, {}):
+            manager.request("GET", f"{url}small", headers=headers)
+    watcher.expect("connection_pool", connections_opened_total=2, connections_closed_total=1, idle=1)
+
+
+def test_a_pool_whose_queue_cannot_be_read_works_and_shows_no_gauge(url, watcher):
+    class Pool(urllib3.HTTPConnectionPool):
+        def _new_pool_queue(self, maxsize):
+            return queue.SimpleQueue()
+
+    manager = watcher.watch(urllib3.PoolManager())
+    manager.pool_classes_by_scheme = {"http": Pool}
+    assert manager.request("GET", url).status == 200
+    assert watcher.value("connection_pool_in_use") is None
+
+
+def test_under_gevent_greenlets_show_as_waiters(url, tmp_path):
+    source = f"""
+        from gevent import monkey, spawn, sleep; monkey.patch_all()
+        import urllib3
+        manager = urllib3.PoolManager(block=True)
+        for _ in range(4):
+            spawn(manager.request, "GET", "{url}", preload_content=False)
+        sleep(600)
+    """
+    with script(tmp_path, source) as program:
+        seen = program.scrape_until(lambda seen: seen.value("connection_pool_waiters") == 3)
+    assert seen.value("connection_pool_utilization_ratio") == 1
+
+
 def test_a_boto3_client_shows_its_streams_and_what_it_discards(url, watcher, monkeypatch):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     config = botocore.config.Config(max_pool_connections=1, proxies={})
@@ -128,8 +166,10 @@ def test_pools_made_for_each_call_or_host_fold_under_a_line_and_do_not_pile_up(u
     """
     with script(tmp_path, source, NO_PROXY="*") as program:
         seen = program.scrape_until(lambda seen: seen.value("connection_pool_hold_seconds_count", pool="urllib3"))
-        assert max(map(int, wait_until(lambda: program.log.split()))) < 50
+        bound, reported = map(int, wait_until(lambda: program.log.endswith("\n") and program.log.split()))
 
+    assert bound < 50
+    assert reported == 3
     requests_by_pool = {one.labels["pool"]: one.value for one in seen.series("connection_pool_hold_seconds_count")}
     assert requests_by_pool == {"program:3": 0, "program:5": 300, "urllib3": 1}
     assert "127.0.0.1" not in seen.text

@@ -53,6 +53,8 @@ class _Page(BaseHTTPRequestHandler):
         body = bytes(2_000_000 if self.path == "/" else 2)
         self.send_response(200)
         self.send_header("Content-Length", str(len(body)))
+        if self.close_connection:
+            self.send_header("Connection", "close")
         self.end_headers()
         self.wfile.write(body)
 
@@ -61,11 +63,13 @@ class _Page(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def web_server():
+def web_server(tls=None):
     with ThreadingHTTPServer(("127.0.0.1", 0), _Page) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         server.handle_error = lambda *_: None
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/"
+        yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}/"
         server.shutdown()
 
 

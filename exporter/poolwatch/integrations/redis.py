@@ -50,9 +50,9 @@ _LIBRARY = Library(_state, "redis", is_closed=lambda socket: getattr(socket, "_c
 
 def _is_taken_to_keep() -> bool:
     frame = sys._getframe()
-    while (module := frame.f_globals.get("__name__", "")).startswith("poolwatch.") and frame.f_back:
+    while (module := str(frame.f_globals.get("__name__"))).startswith("poolwatch.") and frame.f_back:
         frame = frame.f_back
-    return bool(module.startswith(_KEEPING_PACKAGES) or frame.f_code.co_qualname.startswith(_KEEPERS))
+    return module.startswith(_KEEPING_PACKAGES) or frame.f_code.co_qualname.startswith(_KEEPERS)
 
 
 class _Tracker(LastingTracker):

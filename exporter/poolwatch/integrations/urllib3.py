@@ -4,6 +4,7 @@ A pool that blocks has `maxsize` slots, and loses one with each response that is
 that does not block has no maximum: it opens what it needs, and discards what it then has no room to keep.
 """
 
+import sys
 import threading
 import weakref
 from collections import Counter
@@ -14,9 +15,11 @@ from typing import Any
 from poolwatch.hooks.integration import Integration, Name, PoolClass, Trackers
 from poolwatch.hooks.patching import Function, require
 from poolwatch.model.application import ConnectionPoolSnapshot
+from poolwatch.tracking.call_sites import Site, call_site, is_library
 from poolwatch.tracking.connections import Library, PoolState
 from poolwatch.tracking.in_flight import InFlight
 from poolwatch.tracking.lasting import LastingTracker
+from poolwatch.tracking.registry import process_registry
 from poolwatch.tracking.tracker import intercept, tracker_at, tracker_of
 
 
@@ -68,7 +71,6 @@ class _Tracker(LastingTracker):
             _state, "http", timeout_errors=(EmptyPoolError,), is_closed=lambda sock: getattr(sock, "_closed", False)
         )
         super().__init__(self, library)
-        self._has_had_pools = False
 
     def reset(self) -> None:
         super().reset()
@@ -89,10 +91,12 @@ class _Tracker(LastingTracker):
         return [(_limit(pool), list(queue.queue)) for pool in self._live_pools() if (queue := pool.pool) is not None]
 
     def include(self, pool: Any) -> None:
-        if hasattr(pool, "_put_conn") and tracker_of(pool, lambda _: self) is self:
-            self._pools[weakref.ref(pool)], self._has_had_pools = None, True
+        # A manager may be given any class of pool, and a pool any class of queue.
+        is_readable = hasattr(getattr(pool, "pool", None), "queue") and hasattr(pool.pool, "maxsize")
+        if is_readable and tracker_of(pool, lambda _: self) is self:
+            self._pools[weakref.ref(pool)] = None
             self.holds.set_limit(_state(self).max_size)
-            for connection in list(getattr(pool.pool, "queue", ())):
+            for connection in list(pool.pool.queue):
                 self.follow_socket(connection)
 
     def follow_socket(self, connection: object) -> None:
@@ -114,12 +118,13 @@ class _Tracker(LastingTracker):
         return max((1 - len(free) / limit for limit, free in self.queues() if limit), default=None)
 
     def snapshot(self, name: str) -> ConnectionPoolSnapshot:
-        if not self._has_had_pools:  # As one of the two managers that each `requests.get` makes.
-            return ConnectionPoolSnapshot(name)
         for slot in self.holds.slots():
             if slot() is None:
                 self.abandon(slot, slot.pool())
         return super().snapshot(name)
+
+
+_BY_SITE: dict[Site, _Tracker] = {}
 
 
 def _get(tracker: _Tracker, get: Function, pool: Any, timeout: float | None) -> Any:
@@ -209,6 +214,18 @@ def track_manager(manager: Any) -> Trackers:
     return [tracker]
 
 
+def _discover_manager(manager: Any) -> Trackers:
+    """Each `requests.get` makes two managers, which nobody else can reach. Those of one line share a tracker."""
+    frame: FrameType | None = sys._getframe()
+    while frame and is_library(module := frame.f_globals.get("__name__", "")) and module != "requests.api":
+        frame = frame.f_back
+    if frame and module == "requests.api" and (site := call_site(frame)):
+        if site not in _BY_SITE:
+            _BY_SITE.setdefault(site, _Tracker(process_registry()))
+        tracker_of(manager, lambda _: _BY_SITE[site])
+    return track_manager(manager)
+
+
 def _name_made(pool: object, frame: FrameType) -> Name:
     if frame.f_globals["__name__"] == "urllib3":  # The manager behind `urllib3.request`, which few programs use.
         return False
@@ -219,7 +236,7 @@ def _name_made(pool: object, frame: FrameType) -> Name:
 
 INTEGRATION = Integration(
     pools=(
-        PoolClass("urllib3.poolmanager", "PoolManager", track_manager),
+        PoolClass("urllib3.poolmanager", "PoolManager", track_manager, discover=_discover_manager),
         PoolClass("urllib3.connectionpool", "HTTPConnectionPool", _track_pool),
     ),
     name_made=_name_made,
