@@ -23,7 +23,9 @@ STUCK_IN_A_QUERY = """
         cursor.execute(statement)
         return cursor.fetchone()[0]
     if sys.argv[2] == "watch":
-        server_session(holder)
+        import django.conf, django.db, poolwatch
+        django.conf.settings.configure(DATABASES={"default": {"ENGINE": "django.db.backends.mysql"}})
+        poolwatch.watch(django.db.connection, name="main")
     stuck = MySQLdb.connect(unix_socket=sys.argv[1], user="root")
     own_id = ask(stuck, "SELECT CONNECTION_ID()")
     ask(holder, "SELECT GET_LOCK('driver', 60)")

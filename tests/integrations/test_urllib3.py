@@ -161,7 +161,8 @@ def test_pools_made_for_each_call_or_host_fold_under_a_line_and_do_not_pile_up(u
             requests.get("{url}small")
             manager.connection_from_host("127.0.0.1", port)
         urllib3.request("GET", "{url}small")
-        print(len(PROCESS.trackers), len(PROCESS.registry._trackers), flush=True)
+        reported = list(PROCESS.registry._trackers)
+        print(len(PROCESS.trackers), sum(hasattr(one, "holds") for one in reported), flush=True)
         time.sleep(600)
     """
     with script(tmp_path, source, NO_PROXY="*") as program:

@@ -31,15 +31,17 @@ def _hook_connect(call: Function) -> Function:
     return __init__
 
 
-def _install(module: Any) -> None:
-    patch(module.Connection, "__init__", _hook_connect)
+def remember_sessions() -> None:
+    """Of the connections that are opened from now on, if the program uses this driver."""
+    if module := sys.modules.get("MySQLdb.connections"):
+        patch(module.Connection, "__init__", _hook_connect)
 
 
 def _session(connection: Any) -> ServerSession:
-    _install(sys.modules["MySQLdb.connections"])  # Without `run`, this is the first sign of the driver.
+    remember_sessions()  # Without `run`, this may be the first sign of the driver.
     if has_gil():  # Without it, the owner could find the lock taken, and fail.
         _remember(connection)  # It may have reconnected.
     return _SESSIONS[connection]
 
 
-INTEGRATION = Integration(on_import={"MySQLdb.connections": _install}, session=_session)
+INTEGRATION = Integration(on_import={"MySQLdb.connections": lambda _: remember_sessions()}, session=_session)

@@ -14,6 +14,7 @@ from typing import Any
 from poolwatch.errors import UnsupportedPoolError
 from poolwatch.hooks.integration import Integration, Name, PoolClass, Trackers
 from poolwatch.hooks.patching import Function, hide_frames, patch
+from poolwatch.integrations.MySQLdb import remember_sessions
 from poolwatch.model.application import ConnectionPoolSnapshot
 from poolwatch.tracking import asgi, wsgi
 from poolwatch.tracking.connections import ConnectionTracker, Library, PoolState
@@ -202,6 +203,7 @@ def _track(wrapper: Any) -> Trackers:
         patch(BaseDatabaseWrapper, "validate_no_broken_transaction", _hook_statement)
         patch(BaseDatabaseWrapper, "connect", _hook_connect)
         patch(Atomic, "__enter__", _hook_atomic)
+        remember_sessions()
         _ALIASES.setdefault(wrapper.alias, _Alias())
     alias = _ALIASES[wrapper.alias]
     if wrapper.connection is not None:
