@@ -6,7 +6,7 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import TypeVar
 
 from prometheus_client import CollectorRegistry
@@ -89,7 +89,7 @@ def run(options: argparse.Namespace) -> int:
     registry.register(guard)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # The endpoint has no targets: the databases' own series are the exporter's, and twice would alert twice.
-    sources = sources_for(Targets(), registry)
+    sources = replace(sources_for(Targets(), registry), exports_findings=False)
     with suppress(KeyboardInterrupt), Server(sources, options.listen_address, options.web_config_file) as server, guard:
         mode = "cancels statements" if policy.kill else "only reports, as --kill is not given"
         log.info("listening on %s; guard %s, on %d target(s)", server.url, mode, len(targets))

@@ -1,7 +1,30 @@
 """Metrics of connection pools."""
 
-from poolwatch.metrics.metric import Metric, Subject
+from collections import Counter
+from operator import attrgetter
+
+from poolwatch.metrics.metric import Metric, Reading, Subject
+from poolwatch.metrics.servers import server_label
 from poolwatch.model.application import LONG_HOLD_SECONDS, ConnectionPoolSnapshot
+from poolwatch.model.sites import site_label
+
+MAX_HELD_SESSIONS = 10  # Of each pool.
+
+
+def _held_sessions(pool: ConnectionPoolSnapshot) -> Reading:
+    """Each line's oldest comes before any line's second, so that one line's crowd cannot hide another's."""
+    ranks: Counter[tuple[str, str, str]] = Counter()
+    held = []
+    for one in sorted(pool.checkouts, key=attrgetter("since")):
+        if one.session:
+            place = one.session.address, one.operation, site_label(one.site)
+            ranks[place] += 1
+            held.append((ranks[place], one.since, place, one.session.id))
+    return {
+        (server_label(address), operation, site, str(rank)): session
+        for rank, _, (address, operation, site), session in sorted(held)[:MAX_HELD_SESSIONS]
+    }
+
 
 CONNECTION_POOLS: Subject[ConnectionPoolSnapshot] = Subject(
     title="Connection pools",
@@ -66,6 +89,14 @@ CONNECTION_POOLS: Subject[ConnectionPoolSnapshot] = Subject(
             "age",
             "How long the oldest checkout has been held.",
             lambda pool: pool.oldest_checkout_at,
+        ),
+        Metric(
+            "held_session_id",
+            "gauge",
+            f"The session ids of up to {MAX_HELD_SESSIONS} connections held for over 1 s. "
+            "Rank 1 is the oldest from its line. Never sum it.",
+            _held_sessions,
+            ("server", "operation", "site", "rank"),
         ),
     ),
 )

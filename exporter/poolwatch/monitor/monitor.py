@@ -15,6 +15,7 @@ from poolwatch.diagnosis.trends import RECENT_SECONDS, WINDOW_SECONDS
 from poolwatch.monitor.databases import DatabaseSampler
 from poolwatch.monitor.sources import Sources
 from poolwatch.monitor.stacks import StackSampler
+from poolwatch.monitor.starts import Starts
 from poolwatch.runtime.single_flight import SingleFlight
 
 log = logging.getLogger(__name__)
@@ -31,6 +32,11 @@ _SPARSE_SECONDS = 10.0  # Between the readings that are kept beyond the recent o
 class Diagnosis:
     seen: Observation
     findings: Sequence[Finding]
+    starts: Sequence[float]  # Of each finding, as a Unix time.
+
+    @property
+    def standing(self) -> list[tuple[Finding, float]]:
+        return list(zip(self.findings, self.starts, strict=True))
 
 
 class Monitor:
@@ -42,10 +48,15 @@ class Monitor:
         self._databases = DatabaseSampler(sources.targets, self._read_application)
         self.stacks = StackSampler(sources.application)
         self._readings: list[Reading] = []
+        self._starts = Starts()
         self._failure = ""
         self._latest: Diagnosis | None = None
         self._fresh_for_viewers_until = self._asked_at = -math.inf
         self._viewer, self._sampled = asyncio.Event(), asyncio.Event()
+
+    def standing(self) -> list[tuple[Finding, float]]:
+        """For a scrape, which neither waits for a sample nor counts as a viewer."""
+        return self._latest.standing if self._latest else []
 
     async def diagnosis(self) -> Diagnosis:
         """For a viewer: of every target, and no older than the refresh period."""
@@ -59,7 +70,8 @@ class Monitor:
         try:
             while True:
                 is_viewed = time.monotonic() - self._asked_at < _VIEWER_SECONDS or self._viewer.is_set()
-                self._latest = await self._sample(is_viewed)
+                seen, findings = await self._sample(is_viewed)
+                self._latest = Diagnosis(seen, findings, self._starts.update(findings, seen.readings[-1]))
                 if is_viewed:
                     self._fresh_for_viewers_until = max(self._latest.seen.at + REFRESH_SECONDS, time.monotonic())
                 self._viewer.clear()
@@ -72,27 +84,27 @@ class Monitor:
             self._application.close()
             self.stacks.close()
 
-    async def _sample(self, is_viewed: bool) -> Diagnosis:
+    async def _sample(self, is_viewed: bool) -> tuple[Observation, list[Finding]]:
         """What a first diagnosis finds decides what more is read, for a second."""
         try:
             await self._ensure_a_baseline()
             self._readings = worth_keeping([*self._readings, await self._read_application()])
-            first = await self._diagnose()
+            seen, findings = await self._diagnose()
             news = await asyncio.gather(
-                self._databases.refresh(first.findings, is_viewed=is_viewed),
-                self.stacks.refresh(first.seen, first.findings),
+                self._databases.refresh(findings, is_viewed=is_viewed),
+                self.stacks.refresh(seen, findings),
             )
-            return await self._diagnose() if any(news) else first
+            return await self._diagnose() if any(news) else (seen, findings)
         except Exception as error:
             self._note(f"poolwatch failed with {type(error).__name__}")
             failed = Reading(time.monotonic(), failure=self._failure)
             seen = Observation([failed], DatabaseReading((), failed, failed.at))
-            return Diagnosis(seen, diagnose(seen))
+            return seen, diagnose(seen)
 
-    async def _diagnose(self) -> Diagnosis:
+    async def _diagnose(self) -> tuple[Observation, list[Finding]]:
         databases = self._databases.current(self._readings[-1])
         seen = Observation(self._readings, databases, self.stacks.samples, self._sources.is_under_run)
-        return Diagnosis(seen, await asyncio.to_thread(diagnose, seen))
+        return seen, await asyncio.to_thread(diagnose, seen)
 
     async def _ensure_a_baseline(self) -> None:
         if not self._readings or self._readings[-1].failure:

@@ -24,6 +24,7 @@ class Sources:
     targets: Targets
     application: Application
     registry: "CollectorRegistry | None" = None  # Where there is one, it has the application's series, and others.
+    exports_findings: bool = True
 
     @property
     def is_under_run(self) -> bool:

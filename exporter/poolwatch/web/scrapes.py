@@ -4,7 +4,7 @@ import asyncio
 import gzip
 import logging
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from aiohttp import web
 from prometheus_client.exposition import choose_encoder, gzip_accepted
@@ -13,6 +13,7 @@ from prometheus_client.metrics_core import Metric as Family
 from poolwatch.databases.targets import DEFAULT_TIMEOUT_SECONDS
 from poolwatch.metrics.application import application_families
 from poolwatch.metrics.catalogue import database_families
+from poolwatch.metrics.findings import Standing, finding_families
 from poolwatch.model.database import DatabaseSnapshot
 from poolwatch.monitor.sources import Sources
 from poolwatch.runtime.single_flight import SingleFlight
@@ -36,8 +37,9 @@ class _Families(list[Family]):
 
 
 class Scrapes:
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: Sources, standing: Callable[[], Standing]) -> None:
         self._sources = sources
+        self._standing = standing
         self._own_families = SingleFlight(
             "poolwatch-collect-own", lambda _: list(application_families(sources.application.snapshot()))
         )
@@ -63,7 +65,7 @@ class Scrapes:
             families = await self._application(pending, deadline)
         finally:
             pending.cancel()
-        return await self._respond(request, families, databases)
+        return await self._respond(request, [*families, *finding_families(self._standing())], databases)
 
     async def _application(self, pending: asyncio.Future[list[Family]], deadline: float) -> list[Family]:
         """Another collector in the registry may fail, or wait for the very pool that is stuck. Ours still go out."""
@@ -85,7 +87,8 @@ class Scrapes:
         if names[0] not in self._sources.targets:
             raise web.HTTPNotFound(text="No target has that name. /sd lists them.\n")
         databases = await self._sources.targets.snapshots(names, timeout=_time_to_collect(request, 1))
-        return await self._respond(request, [], databases)
+        own = [(one, start) for one, start in self._standing() if (one.link, one.subject) == ("database", names[0])]
+        return await self._respond(request, finding_families(own), databases)
 
     async def _discovery(self, request: web.Request) -> web.Response:
         """Sends Prometheus back to the address at which it found this exporter."""

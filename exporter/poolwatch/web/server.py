@@ -47,8 +47,8 @@ class Server:
 
             self._security = security.Security(Path(web_config_file))
         self._sources = sources
-        self._scrapes = Scrapes(sources)
         self._monitor = Monitor(sources)
+        self._scrapes = Scrapes(sources, self._monitor.standing if sources.exports_findings else list)
         self._clients = Clients(lambda: len(sources.targets.names))
         open_routes = [*self._scrapes.routes(), web.get("/-/healthy", _healthy), web.get("/-/ready", _ready)]
         self._open_handlers = {route.handler for route in open_routes}
