@@ -27,6 +27,7 @@ SERVERS = {
     "waitress-few-connections": waitress(APP, "--threads=3", "--connection-limit=10"),
     "granian-threads": granian(APP, "--blocking-threads=3"),
 }
+SLOW = ("uwsgi-threads", "waitress-few-connections")
 
 
 def executor(seen, pool, *names):
@@ -50,7 +51,9 @@ def p99_bucket(seen, pool):
     return bisect_left(counts, 0.99 * counts[-1])
 
 
-@pytest.mark.parametrize("server", SERVERS)
+@pytest.mark.parametrize(
+    "server", [pytest.param(one, marks=pytest.mark.slow) if one in SLOW else one for one in SERVERS]
+)
 def test_a_server_is_healthy_then_stuck_then_healthy(server, tmp_path):
     pool = server.partition("-")[0]
     with service(SERVERS[server], tmp_path) as shop:
@@ -123,7 +126,7 @@ KILLERS = {
 }
 
 
-@pytest.mark.parametrize("path", ["/hang/wedge", "/gil"])
+@pytest.mark.parametrize("path", ["/hang/wedge", pytest.param("/gil", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("pool", KILLERS)
 def test_killed_workers_requests_are_timeouts_and_the_stall_outlasts_them(pool, path, tmp_path):
     with service(KILLERS[pool], tmp_path) as shop:

@@ -7,7 +7,7 @@ after loading applications, and every import reads `__spec__`. So that is the ho
 import _socket
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
@@ -20,18 +20,21 @@ from poolwatch.runtime.faults import tell_once
 from poolwatch.runtime.process import PROCESS
 from poolwatch.tracking.claims import claim_sockets
 from poolwatch.tracking.counters import CANCELLED, OK
+from poolwatch.tracking.executors import Worker
 from poolwatch.tracking.servers import ServerTracker, outcome_of_request, track_server, waited
 
 _PYTHON = 0  # Among the `modifier1`s of uWSGI's languages.
+_NONBLOCKING_STREAM = _socket.SOCK_STREAM | getattr(_socket, "SOCK_NONBLOCK", 0)  # Python then leaves the flags alone.
 
 
 class _Body:
     """A response that is still being made holds its slot."""
 
-    __slots__ = ("_body", "_end")
+    __slots__ = ("_body", "_tracker", "_worker")
 
-    def __init__(self, body: Any, end: Callable[[int], None]) -> None:
-        self._body, self._end = body, end
+    def __init__(self, body: Any, tracker: ServerTracker, worker: Worker) -> None:
+        self._body, self._tracker = body, tracker
+        self._worker: Worker | None = worker
 
     def __iter__(self) -> Iterator[bytes]:
         try:
@@ -43,29 +46,33 @@ class _Body:
             raise
         self._end(OK)
 
+    def _end(self, outcome: int = CANCELLED) -> None:
+        if worker := self._worker:
+            self._worker = None
+            self._tracker.leave(worker, outcome)
+
+    __del__ = _end
+
     def close(self) -> None:
         try:
             if hasattr(self._body, "close"):
                 self._body.close()
+        except BaseException as error:
+            hide_frames(error)
+            raise
         finally:
-            self._end(CANCELLED)
-
-    def __del__(self) -> None:
-        self._end(CANCELLED)
+            self._end()
 
 
 def _is_complete(body: object) -> bool:
     """uWSGI knows a file that it is to send by its identity. `streaming` is Django's."""
     return (
-        isinstance(body, list | tuple | bytes) or getattr(body, "streaming", None) is False or hasattr(body, "fileno")
+        isinstance(body, (list, tuple, bytes)) or getattr(body, "streaming", None) is False or hasattr(body, "fileno")
     )
 
 
 def _waited(descriptor: int) -> float:
-    # Told that it does not block, Python leaves its flags alone.
-    connection = _socket.socket(
-        _socket.AF_INET, _socket.SOCK_STREAM | getattr(_socket, "SOCK_NONBLOCK", 0), 0, descriptor
-    )
+    connection = _socket.socket(_socket.AF_INET, _NONBLOCKING_STREAM, 0, descriptor)
     try:
         return waited(connection)
     finally:
@@ -155,7 +162,7 @@ class _Host:
                 tracker.leave(worker, outcome_of_request(error))
                 raise
             if not _is_complete(body):
-                return _Body(body, partial(tracker.leave, worker))
+                return _Body(body, tracker, worker)
             tracker.leave(worker, OK)
             return body
 
