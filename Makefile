@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The lock file is a constraint, so each target installs only what it needs, at the locked versions.
 INSTALL := $(BIN)/uv pip install --quiet --python .venv --constraint requirements.lock
 
-.PHONY: demo test lint test-mysql-versions test-remedies test-free-threaded test-upstream drills soak test-image benchmarks dashboards docs lock
+.PHONY: demo test lint test-mysql-versions test-remedies test-free-threaded test-upstream drills soak test-image benchmarks rules dashboards docs lock
 
 demo: .venv/demo
 	@exec $(BIN)/poolwatch demo
@@ -41,7 +41,9 @@ test-image: .venv/dev
 benchmarks: .venv/dev
 	$(BIN)/python -m benchmarks $(ONLY)
 
-dashboards: .venv/dev
+# Everything that comes from the table of alerts.
+rules dashboards: .venv/dev
+	$(BIN)/python -m alert_rules
 	$(BIN)/python -m dashboards
 	$(BIN)/python -m deploy
 

@@ -1,91 +1,65 @@
+# Generated from alert_rules/table/ by `make rules`. To change a threshold, see docs/alerts.md.
 groups:
-  - name: poolwatch-connection-pools
-    interval: 15s
-    rules:
-      - alert: ConnectionPoolSaturated
-        expr: |
-          poolwatch_connection_pool_utilization_ratio
-            > on (job, pool) group_left () poolwatch:threshold{threshold="connection_use_warning_ratio"}
-        for: 5m
-        labels: {severity: warning}
-        annotations:
-          summary: &saturated-summary >-
-            Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) is
-            {{ $value | humanizePercentage }} in use.
-          description: &saturated >-
-            Full with waiters means a slow database. Long-held idle connections mean a leak, or a transaction around a
-            slow call. Short holds mean that the pool is too small.
-          runbook_url: >-
-            {{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-            #connectionpoolsaturated
-
-      - alert: ConnectionPoolSaturated
-        expr: |
-          poolwatch_connection_pool_utilization_ratio
-            > on (job, pool) group_left () poolwatch:threshold{threshold="connection_use_critical_ratio"}
-        for: 1m
-        labels: {severity: critical}
-        annotations:
-          summary: *saturated-summary
-          description: *saturated
-          runbook_url: >-
-            {{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-            #connectionpoolsaturated
-
-      - alert: ConnectionAcquireSlow
-        expr: |
-          poolwatch:connection_pool_wait:seconds
-            > on (job, pool) group_left () poolwatch:threshold{threshold="connection_acquire_warning_seconds"}
-        for: 2m
-        labels: {severity: warning}
-        annotations:
-          summary: &slow-summary >-
-            Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) keeps callers waiting for
-            {{ $value | humanizeDuration }}.
-          description: &slow >-
-            That is the p99 wait or the oldest waiter's, whichever is longer. The status page shows who holds the
-            connections.
-          runbook_url: >-
-            {{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-            #connectionacquireslow
-
-      - alert: ConnectionAcquireSlow
-        expr: |
-          poolwatch:connection_pool_wait:seconds
-            > on (job, pool) group_left () poolwatch:threshold{threshold="connection_acquire_critical_seconds"}
-        for: 1m
-        labels: {severity: critical}
-        annotations:
-          summary: *slow-summary
-          description: *slow
-          runbook_url: >-
-            {{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-            #connectionacquireslow
-
-      - alert: ConnectionAcquireTimeouts
-        expr: |
-          poolwatch:connection_pool_acquire_timeouts:increase5m
-            > on (job, pool) group_left () poolwatch:threshold{threshold="connection_acquire_timeouts"}
-        labels: {severity: warning}
-        annotations:
-          summary: >-
-            Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) timed out about
-            {{ $value | printf "%.0f" }} callers in five minutes.
-          description: They never got a connection. The status page shows who holds the connections.
-          runbook_url: >-
-            {{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-            #connectionacquiretimeouts
-
-      - alert: ConnectionLeak
-        expr: |
-          poolwatch_connection_pool_oldest_checkout_seconds
-            > on (job, pool) group_left () poolwatch:threshold{threshold="connection_leak_seconds"}
-        labels: {severity: warning}
-        annotations:
-          summary: >-
-            Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has had a connection
-            checked out for {{ $value | humanizeDuration }}.
-          description: It was probably never returned. The status page shows the line that checked it out.
-          runbook_url: >-
-            {{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-            #connectionleak
+- name: poolwatch-connection-pools
+  interval: 15s
+  rules:
+  - alert: ConnectionPoolSaturated
+    expr: poolwatch_connection_pool_utilization_ratio > on (job, pool) group_left () poolwatch:threshold{threshold="connection_use_warning_ratio"}
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) is {{ $value | humanizePercentage
+        }} in use.
+      description: Full with waiters means a slow database. Long-held idle connections mean a leak, or a transaction around
+        a slow call. Short holds mean that the pool is too small.
+      runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#connectionpoolsaturated'
+  - alert: ConnectionPoolSaturated
+    expr: poolwatch_connection_pool_utilization_ratio > on (job, pool) group_left () poolwatch:threshold{threshold="connection_use_critical_ratio"}
+    for: 1m
+    labels:
+      severity: critical
+    annotations:
+      summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) is {{ $value | humanizePercentage
+        }} in use.
+      description: Full with waiters means a slow database. Long-held idle connections mean a leak, or a transaction around
+        a slow call. Short holds mean that the pool is too small.
+      runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#connectionpoolsaturated'
+  - alert: ConnectionAcquireSlow
+    expr: poolwatch:connection_pool_wait:seconds > on (job, pool) group_left () poolwatch:threshold{threshold="connection_acquire_warning_seconds"}
+    for: 2m
+    labels:
+      severity: warning
+    annotations:
+      summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) keeps callers waiting for
+        {{ $value | humanizeDuration }}.
+      description: That is the p99 wait or the oldest waiter's, whichever is longer. The status page shows who holds the connections.
+      runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#connectionacquireslow'
+  - alert: ConnectionAcquireSlow
+    expr: poolwatch:connection_pool_wait:seconds > on (job, pool) group_left () poolwatch:threshold{threshold="connection_acquire_critical_seconds"}
+    for: 1m
+    labels:
+      severity: critical
+    annotations:
+      summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) keeps callers waiting for
+        {{ $value | humanizeDuration }}.
+      description: That is the p99 wait or the oldest waiter's, whichever is longer. The status page shows who holds the connections.
+      runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#connectionacquireslow'
+  - alert: ConnectionAcquireTimeouts
+    expr: poolwatch:connection_pool_acquire_timeouts:increase5m > on (job, pool) group_left () poolwatch:threshold{threshold="connection_acquire_timeouts"}
+    labels:
+      severity: warning
+    annotations:
+      summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) timed out about {{ $value
+        | printf "%.0f" }} callers in five minutes.
+      description: They never got a connection. The status page shows who holds the connections.
+      runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#connectionacquiretimeouts'
+  - alert: ConnectionLeak
+    expr: poolwatch_connection_pool_oldest_checkout_seconds > on (job, pool) group_left () poolwatch:threshold{threshold="connection_leak_seconds"}
+    labels:
+      severity: warning
+    annotations:
+      summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has had a connection checked
+        out for {{ $value | humanizeDuration }}.
+      description: It was probably never returned. The status page shows the line that checked it out.
+      runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#connectionleak'

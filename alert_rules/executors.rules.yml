@@ -1,202 +1,154 @@
+# Generated from alert_rules/table/ by `make rules`. To change a threshold, see docs/alerts.md.
 groups:
-  # Evaluated often, so that the alert is out within a minute of the onset.
-  - name: poolwatch-deadlocks
-    interval: 5s
-    rules:
-      - alert: ExecutorDeadlocked
-        expr: poolwatch_executor_deadlocked == 1
-        for: 15s
-        labels: {severity: critical}
-        annotations:
-          summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) is deadlocked.
-          description: >-
-            Every worker waits for a task that is queued behind it. This will not recover by itself: restart the
-            process.
-          runbook_url: >-
-            {{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-            #executordeadlocked
-
-  - name: poolwatch-executors
-    interval: 15s
-    rules:
-      - alert: ExecutorStalled
-        expr: |
-          poolwatch_executor_stalled_seconds
-            > on (job, pool) group_left () poolwatch:threshold{threshold="executor_stalled_seconds"}
-        for: 30s
-        labels: {severity: critical}
-        annotations:
-          summary: >-
-            Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has work queued, and has ended
-            no task for {{ $value | humanizeDuration }}.
-          description: |-
-            {{- $here := "" }}
-            {{- range $name, $text := $labels }}
-              {{- if ne $name "__name__" }}{{ $here = printf "%s%s=%q," $here $name $text }}{{ end }}
-            {{- end }}
-            {{- $busy := printf "poolwatch_executor_workers_busy{%s}" $here }}
-            {{- $parents := printf "poolwatch_executor_workers_with_queued_children{%s} > 0" $here }}
-            {{- if query (printf "%s >= %s" $parents $busy) -}}
-              Every busy worker has children queued in its own pool, which is likely a deadlock on a latch.{{ " " }}
-            {{- else }}{{ range query $parents -}}
-              Busy workers with children queued in their own pool: {{ printf "%.0f" .Value }}.{{ " " }}
-            {{- end }}{{ end }}
-            {{- range query (printf "poolwatch_executor_workers_waiting_for_connection{%s} > 0" $here) -}}
-              Workers waiting for connection pool {{ .Labels.connection_pool }}: {{ printf "%.0f" .Value }}.{{ " " }}
-            {{- end -}}
-            /debug/threads shows the line that the workers are on.
-          runbook_url: >-
-            {{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-            #executorstalled
-
-      - alert: ExecutorTaskStuck
-        expr: |
-          poolwatch_executor_oldest_running_seconds
-            > on (job, pool) group_left () poolwatch:threshold{threshold="executor_stuck_seconds"}
-        labels: {severity: warning}
-        annotations:
-          summary: >-
-            Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has run one task for
-            {{ $value | humanizeDuration }}.
-          description: >-
-            A call with no timeout can take a worker for good. /debug/threads shows the line that it is on.
-          runbook_url: >-
-            {{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-            #executortaskstuck
-
-      # It is held for an hour, so that a periodic job does not raise it afresh on every run.
-      - alert: ExecutorNestedSubmit
-        expr: |
-          max_over_time(poolwatch:executor_nested_submits:increase5m[1h])
-            > on (job, pool) group_left () poolwatch:threshold{threshold="executor_nested_submits"}
-        labels: {severity: info}
-        annotations:
-          summary: >-
-            Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has tasks that submit to their own
-            pool: about {{ $value | printf "%.0f" }} times in five minutes.
-          description: >-
-            If the parents wait for those tasks, the pool deadlocks for good once every worker holds a parent.
-          runbook_url: >-
-            {{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-            #executornestedsubmit
-
-      # A full queue accepts only what it completes, so refusals count as arrivals. The last line spares a queue
-      # that is draining while the burst that filled it is still within the rates' window.
-      - alert: ExecutorBacklogGrowing
-        expr: |
-          poolwatch_executor_oldest_queued_seconds
-            > on (job, pool) group_left () poolwatch:threshold{threshold="executor_backlog_seconds"}
-          and (
-            poolwatch:executor_submitted:rate2m > poolwatch:executor_completed:rate2m
-            or sum without (reason) (irate(poolwatch_executor_tasks_rejected_total{reason="full"}[2m])) > 0
-          )
-          unless max_over_time(poolwatch:executor_queue_growth:irate[40s]) < 0
-        for: 1m
-        labels: {severity: warning}
-        annotations:
-          summary: >-
-            Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) is falling behind, and its
-            oldest queued task is {{ $value | humanizeDuration }} old.
-          description: |-
-            {{- $here := "" }}
-            {{- range $name, $text := $labels }}
-              {{- if ne $name "__name__" }}{{ $here = printf "%s%s=%q," $here $name $text }}{{ end }}
-            {{- end }}
-            {{- range query (printf "poolwatch:executor_submitted:rate2m{%s}" $here) -}}
-              It accepts {{ printf "%.1f" .Value }} tasks a second.{{ " " }}
-            {{- end }}
-            {{- range query (printf "poolwatch:executor_completed:rate2m{%s}" $here) -}}
-              It completes {{ printf "%.1f" .Value }}.{{ " " }}
-            {{- end }}
-            {{- range query (printf "poolwatch:executor_time_to_full:seconds{%s} > 0" $here) -}}
-              Its queue will be full in {{ .Value | humanizeDuration }}.{{ " " }}
-            {{- end -}}
-            A longer run time means that tasks got slower; otherwise there is more traffic.
-          runbook_url: >-
-            {{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-            #executorbackloggrowing
-
-      - alert: ExecutorQueueWaitHigh
-        expr: |
-          poolwatch:executor_queue_wait_seconds:p99
-            > on (job, pool) group_left () poolwatch:threshold{threshold="executor_queue_wait_seconds"}
-        for: 2m
-        labels: {severity: warning}
-        annotations:
-          summary: >-
-            Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 queue wait of
-            {{ $value | humanizeDuration }}.
-          description: Tasks spend this long waiting for a worker, on top of their run time.
-          runbook_url: >-
-            {{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-            #executorqueuewaithigh
-
-      # The ratio is that of the fullest member. Java's executors have only a size and a capacity.
-      - alert: ExecutorQueueNearlyFull
-        expr: |
-          (
-            poolwatch_executor_queue_fullness_ratio
-            or poolwatch_executor_queue_size / (poolwatch_executor_queue_capacity > 0)
-          )
-            > on (job, pool) group_left () poolwatch:threshold{threshold="executor_queue_fullness_ratio"}
-        for: 30s
-        labels: {severity: warning}
-        annotations:
-          summary: >-
-            Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has its queue
-            {{ $value | humanizePercentage }} full.
-          description: Once it is full, new tasks are refused or their callers block.
-          runbook_url: >-
-            {{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-            #executorqueuenearlyfull
-
-      - alert: ExecutorRejecting
-        expr: |
-          poolwatch:executor_rejected:increase5m{reason="full"}
-            > on (job, pool) group_left () poolwatch:threshold{threshold="executor_rejections"}
-        labels: {severity: warning}
-        annotations:
-          summary: >-
-            Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) refused about
-            {{ $value | printf "%.0f" }} tasks in five minutes.
-          description: Its queue was full. That work is lost unless the callers try again.
-          runbook_url: >-
-            {{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-            #executorrejecting
-
-      - alert: ExecutorFailing
-        expr: |
-          poolwatch:executor_errors:ratio2m
-            > on (job, pool) group_left () poolwatch:threshold{threshold="executor_error_ratio"}
-          and poolwatch:executor_results:increase2m
-            >= on (job, pool) group_left () poolwatch:threshold{threshold="executor_min_tasks"}
-        for: 2m
-        labels: {severity: critical}
-        annotations:
-          summary: >-
-            Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) fails in
-            {{ $value | humanizePercentage }} of its tasks.
-          description: >-
-            Errors and timeouts both count. A task's exception is logged nowhere unless someone reads its future.
-          runbook_url: >-
-            {{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-            #executorfailing
-
-      - alert: ExecutorSlowAndFailing
-        expr: |
-          poolwatch:executor_queue_wait_seconds:p99
-            > on (job, pool) group_left () poolwatch:threshold{threshold="executor_queue_wait_seconds"}
-          and poolwatch:executor_errors:ratio2m
-            > on (job, pool) group_left () poolwatch:threshold{threshold="executor_slow_error_ratio"}
-          and poolwatch:executor_results:increase2m
-            >= on (job, pool) group_left () poolwatch:threshold{threshold="executor_min_tasks"}
-        for: 1m
-        labels: {severity: critical}
-        annotations:
-          summary: >-
-            Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 queue wait of
-            {{ $value | humanizeDuration }}, and its tasks are failing.
-          description: Tasks are probably missing their deadlines in the queue, and retries will deepen it.
-          runbook_url: >-
-            {{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-            #executorslowandfailing
+- name: poolwatch-deadlocks
+  interval: 5s
+  rules:
+  - alert: ExecutorDeadlocked
+    expr: poolwatch_executor_deadlocked == 1
+    for: 15s
+    labels:
+      severity: critical
+    annotations:
+      summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) is deadlocked.
+      description: 'Every worker waits for a task that is queued behind it. This will not recover by itself: restart the process.'
+      runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executordeadlocked'
+- name: poolwatch-executors
+  interval: 15s
+  rules:
+  - alert: ExecutorStalled
+    expr: poolwatch_executor_stalled_seconds > on (job, pool) group_left () poolwatch:threshold{threshold="executor_stalled_seconds"}
+    for: 30s
+    labels:
+      severity: critical
+    annotations:
+      summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has work queued, and has ended no
+        task for {{ $value | humanizeDuration }}.
+      description: |-
+        {{- $here := "" }}
+        {{- range $name, $text := $labels }}
+          {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+            {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+            {{- $here = printf "%s%s=%q," $here $name $text }}
+          {{- end }}
+        {{- end }}
+        {{- $busy := printf "poolwatch_executor_workers_busy{%s}" $here }}
+        {{- $parents := printf "poolwatch_executor_workers_with_queued_children{%s} > 0" $here }}
+        {{- if query (printf "%s >= %s" $parents $busy) -}}
+          Every busy worker has children queued in its own pool, which is likely a deadlock on a latch.{{ " " }}
+        {{- else }}{{ range query $parents -}}
+          Busy workers with children queued in their own pool: {{ printf "%.0f" .Value }}.{{ " " }}
+        {{- end }}{{ end }}
+        {{- range query (printf "poolwatch_executor_workers_waiting_for_connection{%s} > 0" $here) -}}
+          Workers waiting for connection pool {{ .Labels.connection_pool }}: {{ printf "%.0f" .Value }}.{{ " " }}
+        {{- end -}}
+        /debug/threads shows the line that the workers are on.
+      runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorstalled'
+  - alert: ExecutorTaskStuck
+    expr: poolwatch_executor_oldest_running_seconds > on (job, pool) group_left () poolwatch:threshold{threshold="executor_stuck_seconds"}
+    labels:
+      severity: warning
+    annotations:
+      summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has run one task for {{ $value |
+        humanizeDuration }}.
+      description: A call with no timeout can take a worker for good. /debug/threads shows the line that it is on.
+      runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executortaskstuck'
+  - alert: ExecutorNestedSubmit
+    expr: max_over_time(poolwatch:executor_nested_submits:increase5m[1h]) > on (job, pool) group_left () poolwatch:threshold{threshold="executor_nested_submits"}
+    labels:
+      severity: info
+    annotations:
+      summary: 'Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has tasks that submit to their own
+        pool: about {{ $value | printf "%.0f" }} times in five minutes.'
+      description: If the parents wait for those tasks, the pool deadlocks for good once every worker holds a parent.
+      runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executornestedsubmit'
+  - alert: ExecutorBacklogGrowing
+    expr: |
+      poolwatch_executor_oldest_queued_seconds > on (job, pool) group_left () poolwatch:threshold{threshold="executor_backlog_seconds"}
+      and (
+        poolwatch:executor_submitted:rate2m > poolwatch:executor_completed:rate2m
+        or sum without (reason) (irate(poolwatch_executor_tasks_rejected_total{reason="full"}[2m])) > 0
+      )
+      unless max_over_time(poolwatch:executor_queue_growth:irate[40s]) < 0
+    for: 1m
+    labels:
+      severity: warning
+    annotations:
+      summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) is falling behind, and its oldest
+        queued task is {{ $value | humanizeDuration }} old.
+      description: |-
+        {{- $here := "" }}
+        {{- range $name, $text := $labels }}
+          {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+            {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+            {{- $here = printf "%s%s=%q," $here $name $text }}
+          {{- end }}
+        {{- end }}
+        {{- range query (printf "poolwatch:executor_submitted:rate2m{%s}" $here) -}}
+          It accepts {{ printf "%.1f" .Value }} tasks a second.{{ " " }}
+        {{- end }}
+        {{- range query (printf "poolwatch:executor_completed:rate2m{%s}" $here) -}}
+          It completes {{ printf "%.1f" .Value }}.{{ " " }}
+        {{- end }}
+        {{- range query (printf "poolwatch:executor_time_to_full:seconds{%s} > 0" $here) -}}
+          Its queue will be full in {{ .Value | humanizeDuration }}.{{ " " }}
+        {{- end -}}
+        A longer run time means that tasks got slower; otherwise there is more traffic.
+      runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorbackloggrowing'
+  - alert: ExecutorQueueWaitHigh
+    expr: poolwatch:executor_queue_wait_seconds:p99 > on (job, pool) group_left () poolwatch:threshold{threshold="executor_queue_wait_seconds"}
+    for: 2m
+    labels:
+      severity: warning
+    annotations:
+      summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 queue wait of {{ $value
+        | humanizeDuration }}.
+      description: Tasks spend this long waiting for a worker, on top of their run time.
+      runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorqueuewaithigh'
+  - alert: ExecutorQueueNearlyFull
+    expr: |
+      (
+        poolwatch_executor_queue_fullness_ratio
+        or poolwatch_executor_queue_size / (poolwatch_executor_queue_capacity > 0)
+      ) > on (job, pool) group_left () poolwatch:threshold{threshold="executor_queue_fullness_ratio"}
+    for: 30s
+    labels:
+      severity: warning
+    annotations:
+      summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has its queue {{ $value | humanizePercentage
+        }} full.
+      description: Once it is full, new tasks are refused or their callers block.
+      runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorqueuenearlyfull'
+  - alert: ExecutorRejecting
+    expr: poolwatch:executor_rejected:increase5m{reason="full"} > on (job, pool) group_left () poolwatch:threshold{threshold="executor_rejections"}
+    labels:
+      severity: warning
+    annotations:
+      summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) refused about {{ $value | printf
+        "%.0f" }} tasks in five minutes.
+      description: Its queue was full. That work is lost unless the callers try again.
+      runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorrejecting'
+  - alert: ExecutorFailing
+    expr: |
+      poolwatch:executor_errors:ratio2m > on (job, pool) group_left () poolwatch:threshold{threshold="executor_error_ratio"}
+      and poolwatch:executor_results:increase2m >= on (job, pool) group_left () poolwatch:threshold{threshold="executor_min_tasks"}
+    for: 2m
+    labels:
+      severity: critical
+    annotations:
+      summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) fails in {{ $value | humanizePercentage
+        }} of its tasks.
+      description: Errors and timeouts both count. A task's exception is logged nowhere unless someone reads its future.
+      runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorfailing'
+  - alert: ExecutorSlowAndFailing
+    expr: |
+      poolwatch:executor_queue_wait_seconds:p99 > on (job, pool) group_left () poolwatch:threshold{threshold="executor_queue_wait_seconds"}
+      and poolwatch:executor_errors:ratio2m > on (job, pool) group_left () poolwatch:threshold{threshold="executor_slow_error_ratio"}
+      and poolwatch:executor_results:increase2m >= on (job, pool) group_left () poolwatch:threshold{threshold="executor_min_tasks"}
+    for: 1m
+    labels:
+      severity: critical
+    annotations:
+      summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 queue wait of {{ $value
+        | humanizeDuration }}, and its tasks are failing.
+      description: Tasks are probably missing their deadlines in the queue, and retries will deepen it.
+      runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorslowandfailing'

@@ -1,117 +1,80 @@
+# Generated from alert_rules/table/ by `make rules`. To change a threshold, see docs/alerts.md.
 groups:
-  # Evaluated often, so that the alert is out within a minute of the onset.
-  - name: poolwatch-retry-loops
-    interval: 5s
-    rules:
-      - alert: RetryLoop
-        expr: |
-          poolwatch_operation_max_repeats
-            >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_repeats"}
-        for: 15s
-        labels: {severity: critical}
-        annotations:
-          summary: >-
-            Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) ran one key
-            {{ $value | printf "%.0f" }} times in a minute.
-          description: >-
-            Work that should run once is being repeated, and each run may count as a success. The status page shows
-            the key.
-          runbook_url: >-
-            {{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-            #retryloop
-
-  - name: poolwatch-operations
-    interval: 15s
-    rules:
-      - alert: OperationSlow
-        expr: |
-          poolwatch:operation_duration_seconds:p99
-            > on (job, operation) group_left () poolwatch:threshold{threshold="operation_p99_seconds"}
-        for: 5m
-        labels: {severity: warning}
-        annotations:
-          summary: >-
-            Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 of
-            {{ $value | humanizeDuration }}.
-          description: >-
-            Over one run in a hundred exceeds its latency budget. If it is meant to be this slow, give it a budget of
-            its own.
-          runbook_url: >-
-            {{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-            #operationslow
-
-      - alert: OperationFailing
-        expr: |
-          poolwatch:operation_errors:ratio2m
-            > on (job, operation) group_left () poolwatch:threshold{threshold="operation_error_ratio"}
-          and poolwatch:operation_results:increase2m
-            >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_min_runs"}
-        for: 2m
-        labels: {severity: critical}
-        annotations:
-          summary: >-
-            Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) fails in
-            {{ $value | humanizePercentage }} of its runs.
-          description: >-
-            Errors and timeouts both count. Timeouts point to a pool or a lock; quick errors, to a release or a
-            dependency.
-          runbook_url: >-
-            {{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-            #operationfailing
-
-      - alert: OperationSlowAndFailing
-        expr: |
-          poolwatch:operation_duration_seconds:p99
-            > on (job, operation) group_left () poolwatch:threshold{threshold="operation_p99_seconds"}
-          and poolwatch:operation_errors:ratio2m
-            > on (job, operation) group_left () poolwatch:threshold{threshold="operation_slow_error_ratio"}
-          and poolwatch:operation_results:increase2m
-            >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_min_runs"}
-        for: 1m
-        labels: {severity: critical}
-        annotations:
-          summary: >-
-            Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 of
-            {{ $value | humanizeDuration }}, and is failing.
-          description: >-
-            Its slowest runs are turning into errors, even if the mean looks well. Look for waiters on a pool that it
-            shares.
-          runbook_url: >-
-            {{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-            #operationslowandfailing
-
-      - alert: OperationStuck
-        expr: |
-          poolwatch_operation_oldest_seconds
-            > on (job, operation) group_left () poolwatch:threshold{threshold="operation_stuck_seconds"}
-        labels: {severity: warning}
-        annotations:
-          summary: >-
-            Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) has a run that began
-            {{ $value | humanizeDuration }} ago.
-          description: >-
-            A run that never ends records no latency and no error. /debug/threads shows the line that it is on.
-          runbook_url: >-
-            {{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-            #operationstuck
-
-      # Lag is recorded only when the loop runs again, so in a stall the overdue timer stands in for the p99.
-      - alert: EventLoopBlocked
-        expr: |
-          (
-            poolwatch_event_loop_blocked_seconds > poolwatch:event_loop_lag_seconds:p99
-            or poolwatch:event_loop_lag_seconds:p99
-            or poolwatch_event_loop_blocked_seconds
-          )
-            > on (job, loop) group_left () poolwatch:threshold{threshold="event_loop_lag_seconds"}
-        for: 1m
-        labels: {severity: warning}
-        annotations:
-          summary: >-
-            Event loop {{ $labels.loop }} of {{ $labels.job }} ({{ $labels.instance }}) runs
-            {{ $value | humanizeDuration }} late.
-          description: >-
-            A blocking call or a long computation on the loop delays every task on it. /debug/threads shows the line.
-          runbook_url: >-
-            {{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-            #eventloopblocked
+- name: poolwatch-retry-loops
+  interval: 5s
+  rules:
+  - alert: RetryLoop
+    expr: poolwatch_operation_max_repeats >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_repeats"}
+    for: 15s
+    labels:
+      severity: critical
+    annotations:
+      summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) ran one key {{ $value | printf
+        "%.0f" }} times in a minute.
+      description: Work that should run once is being repeated, and each run may count as a success. The status page shows
+        the key.
+      runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#retryloop'
+- name: poolwatch-operations
+  interval: 15s
+  rules:
+  - alert: OperationSlow
+    expr: poolwatch:operation_duration_seconds:p99 > on (job, operation) group_left () poolwatch:threshold{threshold="operation_p99_seconds"}
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 of {{ $value | humanizeDuration
+        }}.
+      description: Over one run in a hundred exceeds its latency budget. If it is meant to be this slow, give it a budget
+        of its own.
+      runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#operationslow'
+  - alert: OperationFailing
+    expr: |
+      poolwatch:operation_errors:ratio2m > on (job, operation) group_left () poolwatch:threshold{threshold="operation_error_ratio"}
+      and poolwatch:operation_results:increase2m >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_min_runs"}
+    for: 2m
+    labels:
+      severity: critical
+    annotations:
+      summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) fails in {{ $value | humanizePercentage
+        }} of its runs.
+      description: Errors and timeouts both count. Timeouts point to a pool or a lock; quick errors, to a release or a dependency.
+      runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#operationfailing'
+  - alert: OperationSlowAndFailing
+    expr: |
+      poolwatch:operation_duration_seconds:p99 > on (job, operation) group_left () poolwatch:threshold{threshold="operation_p99_seconds"}
+      and poolwatch:operation_errors:ratio2m > on (job, operation) group_left () poolwatch:threshold{threshold="operation_slow_error_ratio"}
+      and poolwatch:operation_results:increase2m >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_min_runs"}
+    for: 1m
+    labels:
+      severity: critical
+    annotations:
+      summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 of {{ $value | humanizeDuration
+        }}, and is failing.
+      description: Its slowest runs are turning into errors, even if the mean looks well. Look for waiters on a pool that
+        it shares.
+      runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#operationslowandfailing'
+  - alert: OperationStuck
+    expr: poolwatch_operation_oldest_seconds > on (job, operation) group_left () poolwatch:threshold{threshold="operation_stuck_seconds"}
+    labels:
+      severity: warning
+    annotations:
+      summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) has a run that began {{ $value
+        | humanizeDuration }} ago.
+      description: A run that never ends records no latency and no error. /debug/threads shows the line that it is on.
+      runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#operationstuck'
+  - alert: EventLoopBlocked
+    expr: |
+      (
+        poolwatch_event_loop_blocked_seconds > poolwatch:event_loop_lag_seconds:p99
+        or poolwatch:event_loop_lag_seconds:p99
+        or poolwatch_event_loop_blocked_seconds
+      ) > on (job, loop) group_left () poolwatch:threshold{threshold="event_loop_lag_seconds"}
+    for: 1m
+    labels:
+      severity: warning
+    annotations:
+      summary: Event loop {{ $labels.loop }} of {{ $labels.job }} ({{ $labels.instance }}) runs {{ $value | humanizeDuration
+        }} late.
+      description: A blocking call or a long computation on the loop delays every task on it. /debug/threads shows the line.
+      runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#eventloopblocked'

@@ -1,10 +1,9 @@
 """Panels that say what cannot be seen."""
 
+from alert_rules.entries import DEFAULTS
 from dashboards.levels import Level
 from dashboards.panels import BLIND_COLOUR, Column, Panel, headline, listing, words_for
 from dashboards.promql import DATABASES, PROCESSES, Subject, labelled, select
-
-STALE_SECONDS = 60  # As in PoolwatchStale.
 
 
 def _checks(subjects: tuple[Subject, ...]) -> str:
@@ -12,7 +11,7 @@ def _checks(subjects: tuple[Subject, ...]) -> str:
     known = " or ".join([*(subject.known for subject in subjects), select("up", 'job=~".*poolwatch.*"')])
     checks = {
         "scrape": f"{select('up')} and on (job, instance) ({known})",
-        "freshness": f"{PROCESSES('staleness_seconds')} <= bool {STALE_SECONDS}",
+        "freshness": f"{PROCESSES('staleness_seconds')} <= bool {DEFAULTS['process_stale_seconds']}",
         "all workers": f"1 - {PROCESSES('unshared')}",
         "all tasks": f"1 - {select('poolwatch_executor_partly_seen')}",
     }

@@ -1,1 +1,1 @@
-"""Deployment files. `make dashboards` writes kubernetes/rules.yaml."""
+"""Deployment files. `make rules` writes kubernetes/rules.yaml."""

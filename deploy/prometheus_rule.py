@@ -4,27 +4,18 @@ from pathlib import Path
 
 import yaml
 
-from dashboards.levels import rule_groups
+from alert_rules.entries import FOLDER
+from alert_rules.prometheus import as_yaml
 
 FILE = Path(__file__).parent / "kubernetes/rules.yaml"
 
 
-class _Readable(yaml.SafeDumper):
-    def ignore_aliases(self, data: object) -> bool:
-        return True
-
-
-_Readable.add_representer(
-    str, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
-)
-
-
 def rendered() -> str:
+    files = (yaml.safe_load(path.read_bytes()) for path in sorted(FOLDER.glob("*.rules.yml")))
     resource = {
         "apiVersion": "monitoring.coreos.com/v1",
         "kind": "PrometheusRule",
         "metadata": {"name": "poolwatch"},
-        "spec": {"groups": rule_groups()},
+        "spec": {"groups": [group for file in files for group in file["groups"]]},
     }
-    body = yaml.dump(resource, Dumper=_Readable, sort_keys=False, width=120)
-    return f"# Generated from alert_rules/ by `make dashboards`. Do not edit.\n{body}"
+    return f"# Generated from alert_rules/ by `make rules`. Do not edit.\n{as_yaml(resource)}"

@@ -1,4 +1,4 @@
-# Generated from alert_rules/ by `make dashboards`. Do not edit.
+# Generated from alert_rules/ by `make rules`. Do not edit.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -9,9 +9,7 @@ spec:
     interval: 15s
     rules:
     - alert: ConnectionPoolSaturated
-      expr: |
-        poolwatch_connection_pool_utilization_ratio
-          > on (job, pool) group_left () poolwatch:threshold{threshold="connection_use_warning_ratio"}
+      expr: poolwatch_connection_pool_utilization_ratio > on (job, pool) group_left () poolwatch:threshold{threshold="connection_use_warning_ratio"}
       for: 5m
       labels:
         severity: warning
@@ -20,12 +18,9 @@ spec:
           }} in use.
         description: Full with waiters means a slow database. Long-held idle connections mean a leak, or a transaction around
           a slow call. Short holds mean that the pool is too small.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #connectionpoolsaturated'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#connectionpoolsaturated'
     - alert: ConnectionPoolSaturated
-      expr: |
-        poolwatch_connection_pool_utilization_ratio
-          > on (job, pool) group_left () poolwatch:threshold{threshold="connection_use_critical_ratio"}
+      expr: poolwatch_connection_pool_utilization_ratio > on (job, pool) group_left () poolwatch:threshold{threshold="connection_use_critical_ratio"}
       for: 1m
       labels:
         severity: critical
@@ -34,12 +29,9 @@ spec:
           }} in use.
         description: Full with waiters means a slow database. Long-held idle connections mean a leak, or a transaction around
           a slow call. Short holds mean that the pool is too small.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #connectionpoolsaturated'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#connectionpoolsaturated'
     - alert: ConnectionAcquireSlow
-      expr: |
-        poolwatch:connection_pool_wait:seconds
-          > on (job, pool) group_left () poolwatch:threshold{threshold="connection_acquire_warning_seconds"}
+      expr: poolwatch:connection_pool_wait:seconds > on (job, pool) group_left () poolwatch:threshold{threshold="connection_acquire_warning_seconds"}
       for: 2m
       labels:
         severity: warning
@@ -48,12 +40,9 @@ spec:
           {{ $value | humanizeDuration }}.
         description: That is the p99 wait or the oldest waiter's, whichever is longer. The status page shows who holds the
           connections.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #connectionacquireslow'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#connectionacquireslow'
     - alert: ConnectionAcquireSlow
-      expr: |
-        poolwatch:connection_pool_wait:seconds
-          > on (job, pool) group_left () poolwatch:threshold{threshold="connection_acquire_critical_seconds"}
+      expr: poolwatch:connection_pool_wait:seconds > on (job, pool) group_left () poolwatch:threshold{threshold="connection_acquire_critical_seconds"}
       for: 1m
       labels:
         severity: critical
@@ -62,32 +51,25 @@ spec:
           {{ $value | humanizeDuration }}.
         description: That is the p99 wait or the oldest waiter's, whichever is longer. The status page shows who holds the
           connections.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #connectionacquireslow'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#connectionacquireslow'
     - alert: ConnectionAcquireTimeouts
-      expr: |
-        poolwatch:connection_pool_acquire_timeouts:increase5m
-          > on (job, pool) group_left () poolwatch:threshold{threshold="connection_acquire_timeouts"}
+      expr: poolwatch:connection_pool_acquire_timeouts:increase5m > on (job, pool) group_left () poolwatch:threshold{threshold="connection_acquire_timeouts"}
       labels:
         severity: warning
       annotations:
         summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) timed out about {{ $value
           | printf "%.0f" }} callers in five minutes.
         description: They never got a connection. The status page shows who holds the connections.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #connectionacquiretimeouts'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#connectionacquiretimeouts'
     - alert: ConnectionLeak
-      expr: |
-        poolwatch_connection_pool_oldest_checkout_seconds
-          > on (job, pool) group_left () poolwatch:threshold{threshold="connection_leak_seconds"}
+      expr: poolwatch_connection_pool_oldest_checkout_seconds > on (job, pool) group_left () poolwatch:threshold{threshold="connection_leak_seconds"}
       labels:
         severity: warning
       annotations:
         summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has had a connection checked
           out for {{ $value | humanizeDuration }}.
         description: It was probably never returned. The status page shows the line that checked it out.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #connectionleak'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#connectionleak'
   - name: poolwatch-databases
     interval: 15s
     rules:
@@ -101,30 +83,27 @@ spec:
         description: |-
           {{- $here := "" }}
           {{- range $name, $text := $labels }}
-            {{- if ne $name "__name__" }}{{ $here = printf "%s%s=%q," $here $name $text }}{{ end }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- end }}
           {{- end }}
           {{- range query (printf "poolwatch_db_down_reason{%s} == 1" $here) -}}
             The reason is "{{ .Labels.reason }}".{{ " " }}
           {{- end -}}
           Until it answers, none of its other alerts can fire.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #databaseunreachable'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#databaseunreachable'
     - alert: DatabaseNearMaxConnections
-      expr: |
-        poolwatch:db_connections:ratio
-          > on (job, target) group_left () poolwatch:threshold{threshold="db_connections_ratio"}
+      expr: poolwatch:db_connections:ratio > on (job, target) group_left () poolwatch:threshold{threshold="db_connections_ratio"}
       for: 1m
       labels:
         severity: warning
       annotations:
         summary: Database {{ $labels.target }} has {{ $value | humanizePercentage }} of its connections in use.
         description: At the limit it refuses new clients, and that may include whoever comes to repair it.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #databasenearmaxconnections'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#databasenearmaxconnections'
     - alert: DatabaseIdleTransaction
-      expr: |
-        poolwatch_db_oldest_idle_transaction_seconds
-          > on (job, target) group_left () poolwatch:threshold{threshold="db_idle_transaction_seconds"}
+      expr: poolwatch_db_oldest_idle_transaction_seconds > on (job, target) group_left () poolwatch:threshold{threshold="db_idle_transaction_seconds"}
       for: 1m
       labels:
         severity: warning
@@ -133,28 +112,23 @@ spec:
           }}.
         description: It keeps its locks. The next DDL on a table that it touched will queue behind it, and so will every query
           after that.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #databaseidletransaction'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#databaseidletransaction'
     - alert: DatabaseLongDDL
-      expr: |
-        poolwatch_db_oldest_ddl_seconds
-          > on (job, target) group_left () poolwatch:threshold{threshold="db_ddl_seconds"}
+      expr: poolwatch_db_oldest_ddl_seconds > on (job, target) group_left () poolwatch:threshold{threshold="db_ddl_seconds"}
       for: 1m
       labels:
         severity: warning
       annotations:
         summary: Database {{ $labels.target }} has a DDL statement that began {{ $value | humanizeDuration }} ago.
         description: It may be working, or waiting for a lock. Even an online change needs an exclusive lock before it ends.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #databaselongddl'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#databaselongddl'
     - alert: DatabaseSlowQueries
       expr: |
         (
           poolwatch_db_slow_queries_running + increase(poolwatch_db_slow_queries_total[2m])
           or poolwatch_db_slow_queries_running
           or increase(poolwatch_db_slow_queries_total[2m])
-        )
-          > on (job, target) group_left () poolwatch:threshold{threshold="db_slow_queries"}
+        ) > on (job, target) group_left () poolwatch:threshold{threshold="db_slow_queries"}
       for: 3m
       labels:
         severity: warning
@@ -162,12 +136,9 @@ spec:
         summary: Database {{ $labels.target }} has about {{ $value | printf "%.0f" }} slow queries, running or ended in the
           last two minutes.
         description: Each one holds a connection, and often a worker, for as long as it runs.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #databaseslowqueries'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#databaseslowqueries'
     - alert: CoreTableSlowQueries
-      expr: |
-        poolwatch_db_core_table_slow_queries_running
-          > on (job, target) group_left () poolwatch:threshold{threshold="db_core_table_slow_queries"}
+      expr: poolwatch_db_core_table_slow_queries_running > on (job, target) group_left () poolwatch:threshold{threshold="db_core_table_slow_queries"}
       for: 1m
       labels:
         severity: warning
@@ -175,12 +146,9 @@ spec:
         summary: 'Core table {{ $labels.schema }}.{{ $labels.table }} of {{ $labels.target }} has slow queries running: {{
           $value | printf "%.0f" }}.'
         description: Any DDL on the table would now queue behind them, and stop all of its traffic.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #coretableslowqueries'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#coretableslowqueries'
     - alert: TaskTableStuck
-      expr: |
-        poolwatch_db_task_table_oldest_seconds{phase="working"}
-          > on (job, table) group_left () poolwatch:threshold{threshold="task_working_seconds"}
+      expr: poolwatch_db_task_table_oldest_seconds{phase="working"} > on (job, table) group_left () poolwatch:threshold{threshold="task_working_seconds"}
       for: 1m
       labels:
         severity: warning
@@ -188,12 +156,9 @@ spec:
         summary: Task table {{ $labels.table }} of {{ $labels.target }} has a row in {{ $labels.status }} for {{ $value |
           humanizeDuration }}.
         description: The worker that claimed it has hung or died, and nothing will pick it up again.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #tasktablestuck'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#tasktablestuck'
     - alert: TaskTableBacklog
-      expr: |
-        poolwatch_db_task_table_oldest_seconds{phase="pending"}
-          > on (job, table) group_left () poolwatch:threshold{threshold="task_pending_seconds"}
+      expr: poolwatch_db_task_table_oldest_seconds{phase="pending"} > on (job, table) group_left () poolwatch:threshold{threshold="task_pending_seconds"}
       for: 1m
       labels:
         severity: warning
@@ -201,8 +166,7 @@ spec:
         summary: Task table {{ $labels.table }} of {{ $labels.target }} has a row in {{ $labels.status }} for {{ $value |
           humanizeDuration }}.
         description: Its workers are stopped, stuck or too few.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #tasktablebacklog'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#tasktablebacklog'
     - alert: GuardActed
       expr: poolwatch:guard_actions:increase5m > 0
       labels:
@@ -211,8 +175,7 @@ spec:
         summary: 'Guard on {{ $labels.target }} counted about {{ $value | printf "%.0f" }} actions in five minutes: {{ $labels.reason
           }}, {{ $labels.outcome }}.'
         description: Its log names each statement, and what cancelling it costs. A cancelled one has not been applied.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #guardacted'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#guardacted'
     - alert: GuardPowerless
       expr: poolwatch_guard_watching == 0 or poolwatch_guard_can_cancel == 0
       for: 5m
@@ -221,8 +184,7 @@ spec:
       annotations:
         summary: Guard at {{ $labels.instance }} cannot see or cannot cancel statements on {{ $labels.target }}.
         description: It would not stop a runaway DDL. Its log says what it lacks.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #guardpowerless'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#guardpowerless'
   - name: poolwatch-deadlocks
     interval: 5s
     rules:
@@ -235,15 +197,12 @@ spec:
         summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) is deadlocked.
         description: 'Every worker waits for a task that is queued behind it. This will not recover by itself: restart the
           process.'
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #executordeadlocked'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executordeadlocked'
   - name: poolwatch-executors
     interval: 15s
     rules:
     - alert: ExecutorStalled
-      expr: |
-        poolwatch_executor_stalled_seconds
-          > on (job, pool) group_left () poolwatch:threshold{threshold="executor_stalled_seconds"}
+      expr: poolwatch_executor_stalled_seconds > on (job, pool) group_left () poolwatch:threshold{threshold="executor_stalled_seconds"}
       for: 30s
       labels:
         severity: critical
@@ -253,7 +212,10 @@ spec:
         description: |-
           {{- $here := "" }}
           {{- range $name, $text := $labels }}
-            {{- if ne $name "__name__" }}{{ $here = printf "%s%s=%q," $here $name $text }}{{ end }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- end }}
           {{- end }}
           {{- $busy := printf "poolwatch_executor_workers_busy{%s}" $here }}
           {{- $parents := printf "poolwatch_executor_workers_with_queued_children{%s} > 0" $here }}
@@ -266,36 +228,28 @@ spec:
             Workers waiting for connection pool {{ .Labels.connection_pool }}: {{ printf "%.0f" .Value }}.{{ " " }}
           {{- end -}}
           /debug/threads shows the line that the workers are on.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #executorstalled'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorstalled'
     - alert: ExecutorTaskStuck
-      expr: |
-        poolwatch_executor_oldest_running_seconds
-          > on (job, pool) group_left () poolwatch:threshold{threshold="executor_stuck_seconds"}
+      expr: poolwatch_executor_oldest_running_seconds > on (job, pool) group_left () poolwatch:threshold{threshold="executor_stuck_seconds"}
       labels:
         severity: warning
       annotations:
         summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has run one task for {{ $value
           | humanizeDuration }}.
         description: A call with no timeout can take a worker for good. /debug/threads shows the line that it is on.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #executortaskstuck'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executortaskstuck'
     - alert: ExecutorNestedSubmit
-      expr: |
-        max_over_time(poolwatch:executor_nested_submits:increase5m[1h])
-          > on (job, pool) group_left () poolwatch:threshold{threshold="executor_nested_submits"}
+      expr: max_over_time(poolwatch:executor_nested_submits:increase5m[1h]) > on (job, pool) group_left () poolwatch:threshold{threshold="executor_nested_submits"}
       labels:
         severity: info
       annotations:
         summary: 'Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has tasks that submit to their
           own pool: about {{ $value | printf "%.0f" }} times in five minutes.'
         description: If the parents wait for those tasks, the pool deadlocks for good once every worker holds a parent.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #executornestedsubmit'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executornestedsubmit'
     - alert: ExecutorBacklogGrowing
       expr: |
-        poolwatch_executor_oldest_queued_seconds
-          > on (job, pool) group_left () poolwatch:threshold{threshold="executor_backlog_seconds"}
+        poolwatch_executor_oldest_queued_seconds > on (job, pool) group_left () poolwatch:threshold{threshold="executor_backlog_seconds"}
         and (
           poolwatch:executor_submitted:rate2m > poolwatch:executor_completed:rate2m
           or sum without (reason) (irate(poolwatch_executor_tasks_rejected_total{reason="full"}[2m])) > 0
@@ -310,7 +264,10 @@ spec:
         description: |-
           {{- $here := "" }}
           {{- range $name, $text := $labels }}
-            {{- if ne $name "__name__" }}{{ $here = printf "%s%s=%q," $here $name $text }}{{ end }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- end }}
           {{- end }}
           {{- range query (printf "poolwatch:executor_submitted:rate2m{%s}" $here) -}}
             It accepts {{ printf "%.1f" .Value }} tasks a second.{{ " " }}
@@ -322,12 +279,9 @@ spec:
             Its queue will be full in {{ .Value | humanizeDuration }}.{{ " " }}
           {{- end -}}
           A longer run time means that tasks got slower; otherwise there is more traffic.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #executorbackloggrowing'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorbackloggrowing'
     - alert: ExecutorQueueWaitHigh
-      expr: |
-        poolwatch:executor_queue_wait_seconds:p99
-          > on (job, pool) group_left () poolwatch:threshold{threshold="executor_queue_wait_seconds"}
+      expr: poolwatch:executor_queue_wait_seconds:p99 > on (job, pool) group_left () poolwatch:threshold{threshold="executor_queue_wait_seconds"}
       for: 2m
       labels:
         severity: warning
@@ -335,15 +289,13 @@ spec:
         summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 queue wait of {{ $value
           | humanizeDuration }}.
         description: Tasks spend this long waiting for a worker, on top of their run time.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #executorqueuewaithigh'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorqueuewaithigh'
     - alert: ExecutorQueueNearlyFull
       expr: |
         (
           poolwatch_executor_queue_fullness_ratio
           or poolwatch_executor_queue_size / (poolwatch_executor_queue_capacity > 0)
-        )
-          > on (job, pool) group_left () poolwatch:threshold{threshold="executor_queue_fullness_ratio"}
+        ) > on (job, pool) group_left () poolwatch:threshold{threshold="executor_queue_fullness_ratio"}
       for: 30s
       labels:
         severity: warning
@@ -351,26 +303,20 @@ spec:
         summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has its queue {{ $value | humanizePercentage
           }} full.
         description: Once it is full, new tasks are refused or their callers block.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #executorqueuenearlyfull'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorqueuenearlyfull'
     - alert: ExecutorRejecting
-      expr: |
-        poolwatch:executor_rejected:increase5m{reason="full"}
-          > on (job, pool) group_left () poolwatch:threshold{threshold="executor_rejections"}
+      expr: poolwatch:executor_rejected:increase5m{reason="full"} > on (job, pool) group_left () poolwatch:threshold{threshold="executor_rejections"}
       labels:
         severity: warning
       annotations:
         summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) refused about {{ $value | printf
           "%.0f" }} tasks in five minutes.
         description: Its queue was full. That work is lost unless the callers try again.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #executorrejecting'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorrejecting'
     - alert: ExecutorFailing
       expr: |
-        poolwatch:executor_errors:ratio2m
-          > on (job, pool) group_left () poolwatch:threshold{threshold="executor_error_ratio"}
-        and poolwatch:executor_results:increase2m
-          >= on (job, pool) group_left () poolwatch:threshold{threshold="executor_min_tasks"}
+        poolwatch:executor_errors:ratio2m > on (job, pool) group_left () poolwatch:threshold{threshold="executor_error_ratio"}
+        and poolwatch:executor_results:increase2m >= on (job, pool) group_left () poolwatch:threshold{threshold="executor_min_tasks"}
       for: 2m
       labels:
         severity: critical
@@ -378,16 +324,12 @@ spec:
         summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) fails in {{ $value | humanizePercentage
           }} of its tasks.
         description: Errors and timeouts both count. A task's exception is logged nowhere unless someone reads its future.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #executorfailing'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorfailing'
     - alert: ExecutorSlowAndFailing
       expr: |
-        poolwatch:executor_queue_wait_seconds:p99
-          > on (job, pool) group_left () poolwatch:threshold{threshold="executor_queue_wait_seconds"}
-        and poolwatch:executor_errors:ratio2m
-          > on (job, pool) group_left () poolwatch:threshold{threshold="executor_slow_error_ratio"}
-        and poolwatch:executor_results:increase2m
-          >= on (job, pool) group_left () poolwatch:threshold{threshold="executor_min_tasks"}
+        poolwatch:executor_queue_wait_seconds:p99 > on (job, pool) group_left () poolwatch:threshold{threshold="executor_queue_wait_seconds"}
+        and poolwatch:executor_errors:ratio2m > on (job, pool) group_left () poolwatch:threshold{threshold="executor_slow_error_ratio"}
+        and poolwatch:executor_results:increase2m >= on (job, pool) group_left () poolwatch:threshold{threshold="executor_min_tasks"}
       for: 1m
       labels:
         severity: critical
@@ -395,8 +337,7 @@ spec:
         summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 queue wait of {{ $value
           | humanizeDuration }}, and its tasks are failing.
         description: Tasks are probably missing their deadlines in the queue, and retries will deepen it.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #executorslowandfailing'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorslowandfailing'
   - name: poolwatch-java
     interval: 15s
     rules:
@@ -463,10 +404,8 @@ spec:
     rules:
     - alert: MetadataLockPileUp
       expr: |
-        poolwatch_db_lock_waiters{kind="metadata"}
-          >= on (job, target) group_left () poolwatch:threshold{threshold="db_lock_waiters"}
-        unless poolwatch_db_lock_oldest_wait_seconds
-          <= on (job, target) group_left () poolwatch:threshold{threshold="db_lock_wait_seconds"}
+        poolwatch_db_lock_waiters{kind="metadata"} >= on (job, target) group_left () poolwatch:threshold{threshold="db_lock_waiters"}
+        unless poolwatch_db_lock_oldest_wait_seconds <= on (job, target) group_left () poolwatch:threshold{threshold="db_lock_wait_seconds"}
       for: 15s
       labels:
         severity: critical
@@ -474,7 +413,10 @@ spec:
         summary: |-
           {{- $here := "" }}
           {{- range $name, $text := $labels }}
-            {{- if not (match "^(__name__|kind)$" $name) }}{{ $here = printf "%s%s=%q," $here $name $text }}{{ end }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- end }}
           {{- end }}
           {{- $tables := printf "poolwatch_db_table_lock_waiters{%skind=%q,table!=''}" $here $labels.kind }}
           {{- if and (eq $labels.kind "metadata") (not (query $tables)) }}
@@ -487,7 +429,10 @@ spec:
         description: |-
           {{- $here := "" }}
           {{- range $name, $text := $labels }}
-            {{- if not (match "^(__name__|kind)$" $name) }}{{ $here = printf "%s%s=%q," $here $name $text }}{{ end }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- end }}
           {{- end }}
           {{- $kind := printf "%skind=%q" $here $labels.kind }}
           {{- range query (printf "poolwatch_db_lock_oldest_wait_seconds{%s}" $kind) -}}
@@ -530,14 +475,11 @@ spec:
             {{- $statement := reReplaceAll "<id>" (printf "%.0f" .Value) .Labels.statement }}
             {{- "\n" }}- {{ with $statement }}`{{ . }}` {{ end }}{{ .Labels.effect }}
           {{- end }}
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #metadatalockpileup'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#metadatalockpileup'
     - alert: ServerLockPileUp
       expr: |
-        poolwatch_db_lock_waiters{kind=~"global|flush|table"}
-          >= on (job, target) group_left () poolwatch:threshold{threshold="db_lock_waiters"}
-        unless poolwatch_db_lock_oldest_wait_seconds
-          <= on (job, target) group_left () poolwatch:threshold{threshold="db_lock_wait_seconds"}
+        poolwatch_db_lock_waiters{kind=~"global|flush|table"} >= on (job, target) group_left () poolwatch:threshold{threshold="db_lock_waiters"}
+        unless poolwatch_db_lock_oldest_wait_seconds <= on (job, target) group_left () poolwatch:threshold{threshold="db_lock_wait_seconds"}
       for: 15s
       labels:
         severity: critical
@@ -545,7 +487,10 @@ spec:
         summary: |-
           {{- $here := "" }}
           {{- range $name, $text := $labels }}
-            {{- if not (match "^(__name__|kind)$" $name) }}{{ $here = printf "%s%s=%q," $here $name $text }}{{ end }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- end }}
           {{- end }}
           {{- $tables := printf "poolwatch_db_table_lock_waiters{%skind=%q,table!=''}" $here $labels.kind }}
           {{- if and (eq $labels.kind "metadata") (not (query $tables)) }}
@@ -558,7 +503,10 @@ spec:
         description: |-
           {{- $here := "" }}
           {{- range $name, $text := $labels }}
-            {{- if not (match "^(__name__|kind)$" $name) }}{{ $here = printf "%s%s=%q," $here $name $text }}{{ end }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- end }}
           {{- end }}
           {{- $kind := printf "%skind=%q" $here $labels.kind }}
           {{- range query (printf "poolwatch_db_lock_oldest_wait_seconds{%s}" $kind) -}}
@@ -601,14 +549,11 @@ spec:
             {{- $statement := reReplaceAll "<id>" (printf "%.0f" .Value) .Labels.statement }}
             {{- "\n" }}- {{ with $statement }}`{{ . }}` {{ end }}{{ .Labels.effect }}
           {{- end }}
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #serverlockpileup'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#serverlockpileup'
     - alert: RowLockPileUp
       expr: |
-        poolwatch_db_lock_waiters{kind="row"}
-          >= on (job, target) group_left () poolwatch:threshold{threshold="db_row_lock_waiters"}
-        unless poolwatch_db_lock_oldest_wait_seconds
-          <= on (job, target) group_left () poolwatch:threshold{threshold="db_row_lock_wait_seconds"}
+        poolwatch_db_lock_waiters{kind="row"} >= on (job, target) group_left () poolwatch:threshold{threshold="db_row_lock_waiters"}
+        unless poolwatch_db_lock_oldest_wait_seconds <= on (job, target) group_left () poolwatch:threshold{threshold="db_row_lock_wait_seconds"}
       for: 1m
       labels:
         severity: critical
@@ -616,7 +561,10 @@ spec:
         summary: |-
           {{- $here := "" }}
           {{- range $name, $text := $labels }}
-            {{- if not (match "^(__name__|kind)$" $name) }}{{ $here = printf "%s%s=%q," $here $name $text }}{{ end }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- end }}
           {{- end }}
           {{- $tables := printf "poolwatch_db_table_lock_waiters{%skind=%q,table!=''}" $here $labels.kind }}
           {{- if and (eq $labels.kind "metadata") (not (query $tables)) }}
@@ -629,7 +577,10 @@ spec:
         description: |-
           {{- $here := "" }}
           {{- range $name, $text := $labels }}
-            {{- if not (match "^(__name__|kind)$" $name) }}{{ $here = printf "%s%s=%q," $here $name $text }}{{ end }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- end }}
           {{- end }}
           {{- $kind := printf "%skind=%q" $here $labels.kind }}
           {{- range query (printf "poolwatch_db_lock_oldest_wait_seconds{%s}" $kind) -}}
@@ -672,8 +623,7 @@ spec:
             {{- $statement := reReplaceAll "<id>" (printf "%.0f" .Value) .Labels.statement }}
             {{- "\n" }}- {{ with $statement }}`{{ . }}` {{ end }}{{ .Labels.effect }}
           {{- end }}
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #rowlockpileup'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#rowlockpileup'
     - alert: LockPileUpRecent
       expr: |
         max without (alertname, alertstate, severity, kind) (
@@ -686,8 +636,7 @@ spec:
       annotations:
         summary: Database {{ $labels.target }} has had a lock pile-up within the last three minutes.
         description: This alert exists to mute the pile-up's symptoms while they fade.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #lockpileuprecent'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#lockpileuprecent'
   - name: poolwatch-monitor
     interval: 15s
     rules:
@@ -705,8 +654,7 @@ spec:
       annotations:
         summary: Prometheus cannot scrape {{ $labels.job }} ({{ $labels.instance }}).
         description: None of its pools or databases can be seen, so silence from their alerts means nothing.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #poolwatchdown'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#poolwatchdown'
     - alert: PoolwatchTargetGone
       expr: |
         last_over_time(poolwatch_db_up[1h])
@@ -719,8 +667,7 @@ spec:
         summary: Database {{ $labels.target }} is no longer watched by {{ $labels.job }}.
         description: It left the configuration, or its exporter left service discovery. If that was meant, this clears within
           an hour.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #poolwatchtargetgone'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#poolwatchtargetgone'
     - alert: PoolwatchCollectorFailing
       expr: poolwatch_db_collector_success == 0
       for: 5m
@@ -729,18 +676,16 @@ spec:
       annotations:
         summary: Collector {{ $labels.collector }} keeps failing on database {{ $labels.target }}.
         description: Its series are absent, so the alerts that rest on them cannot fire. The exporter's log has the error.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #poolwatchcollectorfailing'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#poolwatchcollectorfailing'
     - alert: PoolwatchStale
-      expr: poolwatch_process_staleness_seconds > 60
+      expr: poolwatch_process_staleness_seconds > on (job) group_left () poolwatch:threshold{threshold="process_stale_seconds"}
       for: 1m
       labels:
         severity: warning
       annotations:
         summary: A process of {{ $labels.job }} ({{ $labels.instance }}) last reported {{ $value | humanizeDuration }} ago.
         description: It is alive but frozen. Its ages keep rising, while its other figures are those of its last report.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #poolwatchstale'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#poolwatchstale'
     - alert: PoolwatchUnshared
       expr: max without (pid) (last_over_time(poolwatch_process_unshared[5m])) == 1
       for: 10m
@@ -749,8 +694,7 @@ spec:
       annotations:
         summary: Each scrape of {{ $labels.job }} ({{ $labels.instance }}) shows only one of its worker processes.
         description: A jammed worker can go unseen. Use `poolwatch run`, or call poolwatch.merge_workers().
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #poolwatchunshared'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#poolwatchunshared'
     - alert: PoolwatchPartlySeen
       expr: poolwatch_executor_partly_seen == 1
       for: 5m
@@ -759,8 +703,7 @@ spec:
       annotations:
         summary: poolwatch cannot follow some tasks of executor {{ $labels.pool }}.
         description: Its figures are only lower bounds, so its other alerts may stay silent.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #poolwatchpartlyseen'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#poolwatchpartlyseen'
     - alert: PoolwatchBlind
       expr: poolwatch_db_source_available == 0
       for: 5m
@@ -770,8 +713,7 @@ spec:
         summary: poolwatch cannot see {{ $labels.source }} on database {{ $labels.target }}.
         description: Its series are absent, and alerts say less than they could. `poolwatch check` gives the statement that
           fixes it.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #poolwatchblind'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#poolwatchblind'
     - alert: PoolwatchOverrideUnused
       expr: poolwatch:threshold:chosen unless on (threshold) poolwatch:threshold:default
       for: 15m
@@ -780,15 +722,12 @@ spec:
       annotations:
         summary: The override of threshold {{ $labels.threshold }} applies to nothing.
         description: The name is misspelt, or nothing of that kind is being watched.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #poolwatchoverrideunused'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#poolwatchoverrideunused'
   - name: poolwatch-retry-loops
     interval: 5s
     rules:
     - alert: RetryLoop
-      expr: |
-        poolwatch_operation_max_repeats
-          >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_repeats"}
+      expr: poolwatch_operation_max_repeats >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_repeats"}
       for: 15s
       labels:
         severity: critical
@@ -797,15 +736,12 @@ spec:
           "%.0f" }} times in a minute.
         description: Work that should run once is being repeated, and each run may count as a success. The status page shows
           the key.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #retryloop'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#retryloop'
   - name: poolwatch-operations
     interval: 15s
     rules:
     - alert: OperationSlow
-      expr: |
-        poolwatch:operation_duration_seconds:p99
-          > on (job, operation) group_left () poolwatch:threshold{threshold="operation_p99_seconds"}
+      expr: poolwatch:operation_duration_seconds:p99 > on (job, operation) group_left () poolwatch:threshold{threshold="operation_p99_seconds"}
       for: 5m
       labels:
         severity: warning
@@ -814,14 +750,11 @@ spec:
           humanizeDuration }}.
         description: Over one run in a hundred exceeds its latency budget. If it is meant to be this slow, give it a budget
           of its own.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #operationslow'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#operationslow'
     - alert: OperationFailing
       expr: |
-        poolwatch:operation_errors:ratio2m
-          > on (job, operation) group_left () poolwatch:threshold{threshold="operation_error_ratio"}
-        and poolwatch:operation_results:increase2m
-          >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_min_runs"}
+        poolwatch:operation_errors:ratio2m > on (job, operation) group_left () poolwatch:threshold{threshold="operation_error_ratio"}
+        and poolwatch:operation_results:increase2m >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_min_runs"}
       for: 2m
       labels:
         severity: critical
@@ -829,16 +762,12 @@ spec:
         summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) fails in {{ $value | humanizePercentage
           }} of its runs.
         description: Errors and timeouts both count. Timeouts point to a pool or a lock; quick errors, to a release or a dependency.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #operationfailing'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#operationfailing'
     - alert: OperationSlowAndFailing
       expr: |
-        poolwatch:operation_duration_seconds:p99
-          > on (job, operation) group_left () poolwatch:threshold{threshold="operation_p99_seconds"}
-        and poolwatch:operation_errors:ratio2m
-          > on (job, operation) group_left () poolwatch:threshold{threshold="operation_slow_error_ratio"}
-        and poolwatch:operation_results:increase2m
-          >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_min_runs"}
+        poolwatch:operation_duration_seconds:p99 > on (job, operation) group_left () poolwatch:threshold{threshold="operation_p99_seconds"}
+        and poolwatch:operation_errors:ratio2m > on (job, operation) group_left () poolwatch:threshold{threshold="operation_slow_error_ratio"}
+        and poolwatch:operation_results:increase2m >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_min_runs"}
       for: 1m
       labels:
         severity: critical
@@ -847,28 +776,23 @@ spec:
           humanizeDuration }}, and is failing.
         description: Its slowest runs are turning into errors, even if the mean looks well. Look for waiters on a pool that
           it shares.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #operationslowandfailing'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#operationslowandfailing'
     - alert: OperationStuck
-      expr: |
-        poolwatch_operation_oldest_seconds
-          > on (job, operation) group_left () poolwatch:threshold{threshold="operation_stuck_seconds"}
+      expr: poolwatch_operation_oldest_seconds > on (job, operation) group_left () poolwatch:threshold{threshold="operation_stuck_seconds"}
       labels:
         severity: warning
       annotations:
         summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) has a run that began {{ $value
           | humanizeDuration }} ago.
         description: A run that never ends records no latency and no error. /debug/threads shows the line that it is on.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #operationstuck'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#operationstuck'
     - alert: EventLoopBlocked
       expr: |
         (
           poolwatch_event_loop_blocked_seconds > poolwatch:event_loop_lag_seconds:p99
           or poolwatch:event_loop_lag_seconds:p99
           or poolwatch_event_loop_blocked_seconds
-        )
-          > on (job, loop) group_left () poolwatch:threshold{threshold="event_loop_lag_seconds"}
+        ) > on (job, loop) group_left () poolwatch:threshold{threshold="event_loop_lag_seconds"}
       for: 1m
       labels:
         severity: warning
@@ -876,8 +800,7 @@ spec:
         summary: Event loop {{ $labels.loop }} of {{ $labels.job }} ({{ $labels.instance }}) runs {{ $value | humanizeDuration
           }} late.
         description: A blocking call or a long computation on the loop delays every task on it. /debug/threads shows the line.
-        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end -}}
-          #eventloopblocked'
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#eventloopblocked'
   - name: poolwatch-recording
     interval: 15s
     rules:
@@ -1141,18 +1064,18 @@ spec:
       labels:
         threshold: task_pending_seconds
       expr: 600 * poolwatch:task_table:present
+    - record: poolwatch:process:present
+      expr: group by (job) (poolwatch_process_staleness_seconds)
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: process_stale_seconds
+      expr: 60 * poolwatch:process:present
     - record: poolwatch:threshold:chosen
       expr: max by (threshold, job, operation, pool, loop, target, table) (poolwatch:threshold:override)
     - record: poolwatch:threshold
       expr: |
         0 * poolwatch:threshold:default + poolwatch:threshold:chosen
-        or
-        0 * poolwatch:threshold:default + ignoring (job) group_left () poolwatch:threshold:chosen{job=""}
-        or
-        0 * poolwatch:threshold:default + on (threshold, job) group_left ()
-          poolwatch:threshold:chosen{operation="", pool="", loop="", target="", table=""}
-        or
-        0 * poolwatch:threshold:default + on (threshold) group_left ()
-          poolwatch:threshold:chosen{job="", operation="", pool="", loop="", target="", table=""}
-        or
-        poolwatch:threshold:default
+        or 0 * poolwatch:threshold:default + ignoring (job) group_left () poolwatch:threshold:chosen{job=""}
+        or 0 * poolwatch:threshold:default + on (threshold, job) group_left () poolwatch:threshold:chosen{operation="", pool="", loop="", target="", table=""}
+        or 0 * poolwatch:threshold:default + on (threshold) group_left () poolwatch:threshold:chosen{job="", operation="", pool="", loop="", target="", table=""}
+        or poolwatch:threshold:default

@@ -9,7 +9,6 @@ import pytest
 from grafana_foundation_sdk.models import units
 
 from dashboards.rendering import rendered
-from dashboards.visibility import STALE_SECONDS
 from poolwatch.metrics.catalogue import SUBJECTS
 from tests.dashboards.queries import BOARDS, FOLDER, panel, panels, substituted
 from tests.rules.shipped import ALERTS, DEFAULTS
@@ -145,7 +144,6 @@ def test_each_threshold_is_that_of_the_alert_that_its_panel_names():
             assert steps(one)[colour.lower()] == DEFAULTS[threshold]
             assert rule["labels"]["severity"] == {"Orange": "warning", "Red": "critical"}[colour]
         assert claimed or set(steps(one).values()) <= {1}, one["title"]  # Otherwise it counts, and 1 is "any".
-    assert any(rule["expr"] == f"poolwatch_process_staleness_seconds > {STALE_SECONDS}" for rule in ALERTS)
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,7 @@
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
-import yaml
 
-from poolwatch.diagnosis import thresholds
 from poolwatch.diagnosis.diagnose import diagnose
 from poolwatch.diagnosis.findings import verdict
 from poolwatch.diagnosis.observation import Reading
@@ -24,14 +21,6 @@ def after(*, slow=0, failed=0):
 
 def tasks(phase, seconds):
     return server(task_tables=(TaskTableSample("shop.tasks", NOW, (TaskStatus("X", phase, 3, seconds),)),))
-
-
-def test_every_threshold_is_the_default_of_the_alert_rules():
-    [group] = yaml.safe_load((Path(__file__).parents[2] / "alert_rules/thresholds.rules.yml").read_text())["groups"]
-    rules = [rule for rule in group["rules"] if rule["record"] == "poolwatch:threshold:default"]
-    defaults = {rule["labels"]["threshold"].upper(): float(rule["expr"].split()[0]) for rule in rules}
-    ours = {name: value for name, value in vars(thresholds).items() if name.isupper()}
-    assert ours == {name: defaults[name] for name in ours}
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ RECORDED = {rule["record"] for rule in RULES if ":" in rule.get("record", "")}
 USERS_OWN = {"poolwatch:threshold:override", "poolwatch:runbooks"}
 KNOWN = SERIES | RECORDED | USERS_OWN
 
-PATTERNS = ("alert_rules/*", "dashboards/*.json", "docs/*.md", "README.md")
+PATTERNS = ("alert_rules/*.yml", "dashboards/*.json", "docs/*.md", "README.md")
 RUNBOOKS = (ROOT / "docs/runbooks.md").read_text()
 ENTRIES = dict(re.findall(r"^## (\w+)\n(.*?)(?=^## |\Z)", RUNBOOKS, re.MULTILINE | re.DOTALL))
 

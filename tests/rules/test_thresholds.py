@@ -2,6 +2,8 @@ import re
 
 import yaml
 
+from alert_rules.rendering import rendered
+from poolwatch.diagnosis import thresholds
 from poolwatch.model.histogram import EDGES
 from tests.rules.boundaries import durations
 from tests.rules.shipped import ALERTS, DEFAULTS, ROOT, override
@@ -47,6 +49,14 @@ def test_the_manuals_example_gives_an_export_its_budget_and_moves_the_runbooks()
     labels = WHERE | {"operation": "pay", "severity": "warning"}
     summary, runbooks = "Operation pay of shop (a:1) has a p99 of 19.9s.", "https://wiki.example.com/poolwatch/runbooks"
     simulation.expect_alert(360, "OperationSlow", labels, summary, runbooks=runbooks).run()
+
+
+def test_all_that_comes_from_the_table_is_current():
+    assert [file.name for file, text in rendered().items() if file.read_text() != text] == [], "run `make rules`"
+
+
+def test_the_pages_limits_are_the_rules_defaults():
+    assert {name.lower(): value for name, value in vars(thresholds).items() if name.isupper()} == DEFAULTS
 
 
 def test_alerts_use_every_threshold_and_no_other():
