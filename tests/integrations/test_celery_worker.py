@@ -1,6 +1,8 @@
 """A Celery worker's slots, tasks and subtasks, on real workers under `run`."""
 
+import re
 import signal
+import sys
 from functools import partial
 
 import pytest
@@ -15,6 +17,8 @@ from tests.integrations.celery_staging import (
     stage_hung_tasks,
     stage_subtask_deadlock,
 )
+from tests.run.services import write_script
+from tests.run.test_same_as_bare import assert_same
 from tests.servers.processes import wait_until
 from tests.servers.redis import redis_server
 
@@ -223,8 +227,33 @@ def test_the_log_and_the_exit_status_are_as_without_poolwatch(pool, redis, tmp_p
             worker.send_tasks(1, "parent", task_id="second")  # With no backend for results, `get` raises.
             wait_until(lambda: "\nNotImplementedError" in worker.log)
             worker.process.send_signal(signal.SIGTERM)
-            return worker.process.wait(60), worker.log.partition("[queues]")[2].partition("key=")[2].splitlines()[1:]
+            status = worker.process.wait(60)
+            # Those lines are the banner's, with names, addresses and the time.
+            return status, [line for line in worker.log.splitlines() if not re.match(r" ?-| +\.> ", line)]
 
     bare, watched = log_of(run=False), log_of(run=True)
     assert watched == bare
     assert any("in get" in line for line in bare[1])
+
+
+def test_a_program_cannot_tell_from_celerys_functions_or_signals(tmp_path):
+    source = """
+        import inspect, pickle, re, sys
+        import celery
+        print(sorted(name for name in sys.modules if name.startswith(("celery", "kombu", "billiard", "redis"))))
+        import kombu
+        from celery import result, signals
+        from celery.app import amqp, trace
+        from celery.worker import WorkController, consumer, request, state
+        for owner in (
+            trace, state, request.Request, WorkController, consumer.Consumer, consumer.Tasks, kombu.Producer,
+            result.AsyncResult, result.ResultSet,
+        ):
+            for name, function in vars(owner).items():
+                if inspect.isfunction(function) and function.__module__.startswith(("celery", "kombu")):
+                    facts = (name, inspect.getfullargspec(function), function.__doc__)
+                    facts += () if "<locals>" in function.__qualname__ else (pickle.dumps(function),)
+                    print(re.sub("0x[0-9a-f]+", "", repr(facts)))
+        print([(name, len(getattr(signals, name).receivers)) for name in signals.__all__])
+    """
+    assert_same([sys.executable, write_script(tmp_path, source)], tmp_path)

@@ -21,19 +21,22 @@ def _hook_trace(trace: Function) -> Function:
         tracker, thread = TRACKERS.get(node) or track(node), threading.get_ident()
         reserved = tracker.tasks.get(id(request))  # There is none in a prefork child.
         task = reserved or Task(task_id, name)
-        runs = operation_of(task).runs
+        runs, outer = operation_of(task).runs, _WORKERS.get(thread)
         outcome: int | None = None
         try:
             _WORKERS[thread], runs.since[task] = (tracker, task), monotonic()
             failed, value, _ = result = trace(name, task_id, request, *args, **kwargs)
-            outcome = task_outcome(value.exception) if failed else OK
+            outcome = task_outcome(getattr(value, "exception", value)) if failed else OK
             return result
         except BaseException as error:
             if reserved:  # For a child, the main process records it: only that one knows why the child is ending.
                 outcome = task_outcome(error)
             raise
         finally:
-            _WORKERS.pop(thread, None)
+            if outer is None:
+                _WORKERS.pop(thread, None)
+            else:
+                _WORKERS[thread] = outer
             if outcome is None:
                 runs.since.pop(task, None)
             else:

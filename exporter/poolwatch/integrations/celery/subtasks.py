@@ -40,11 +40,11 @@ def _sent(tracker: WorkerTracker, task: Task, given: dict[str, Any]) -> None:
     task_id, definition = given.get("properties", {}).get("correlation_id"), get_current_worker_task()
     if task_id in (None, task.id) or definition is None:  # An event, or a retry.
         return
-    queue = next((getattr(one, "name", None) for one in given["declare"] or ()), given["routing_key"])
+    queue = next((getattr(one, "name", None) for one in given.get("declare") or ()), given.get("routing_key"))
     if queue in definition.app.amqp.queues.consume_from and _is_in_the_body_of(definition):
         tracker.nested_submits.add()
         task.subtasks = task.subtasks or {}
-        if len(task.subtasks) < _MAX_SUBTASKS and not (given["headers"] or {}).get("eta"):
+        if len(task.subtasks) < _MAX_SUBTASKS and not (given.get("headers") or {}).get("eta"):
             task.subtasks[task_id] = str(queue)
 
 
@@ -73,7 +73,7 @@ def _wait_for(result: Any, task: Task) -> Wait:
     """The last step of a chain is not sent until the steps before it, its parents, have run."""
     ids, subtasks = list(islice(_ids(result), MAX_IDS + 1)), task.subtasks or {}
     queues: set[str] = set()
-    while result is not None:
+    while subtasks and result is not None:
         queues.update(subtasks[one] for one in _ids(result) if one in subtasks)
         result = getattr(result, "parent", None)
     return Wait([str(one) for one in ids[:MAX_IDS]], sorted(queues), is_endless=0 < len(ids) <= MAX_IDS)
