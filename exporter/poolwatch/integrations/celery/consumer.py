@@ -8,7 +8,7 @@ from typing import Any
 from poolwatch.hooks.integration import ModuleHooks
 from poolwatch.hooks.patching import Function, patch
 from poolwatch.integrations.celery.outcomes import task_outcome
-from poolwatch.integrations.celery.worker import NAME, TRACKERS, WorkerTracker, operation_of, track
+from poolwatch.integrations.celery.worker import NAME, TRACKERS, WorkerTracker, track
 from poolwatch.integrations.kombu.queues import QueueWatcher
 from poolwatch.runtime.faults import tell_once
 from poolwatch.tracking.counters import OK
@@ -52,29 +52,24 @@ def _hook_connect(start: Function) -> Function:
     return start_and_follow
 
 
-def _hook_before(record: Callable[..., object], call: Function) -> Function:
-    """For a function of a request or a consumer. The tracker is written first, since the call may block or raise."""
+def _hook_before(record: Callable[..., object], call: Function, *, takes: int = 0) -> Function:
+    """For a function of a request or a consumer. `record` is given the tracker, that, and `takes` more arguments.
 
-    def record_and_call(subject: Any, /, *args: Any, **kwargs: Any) -> Any:
+    The tracker is written first, since the call may block or raise.
+    """
+
+    def record_and_call(*args: Any, **kwargs: Any) -> Any:
         try:
-            if tracker := TRACKERS.get(subject.hostname):
-                record(tracker, subject, *args)
+            if tracker := TRACKERS.get(args[0].hostname):
+                record(tracker, *args[: takes + 1])
         except Exception as error:
             tell_once(_FAULT, error)
-        return call(subject, *args, **kwargs)
+        return call(*args, **kwargs)
 
     return record_and_call
 
 
-def _reserved(tracker: WorkerTracker, request: Any, *_: object) -> None:
-    tracker.reserve(request)
-
-
-def _accepted(tracker: WorkerTracker, request: Any, *_: object) -> None:
-    tracker.begin(request)
-
-
-def _ready(tracker: WorkerTracker, request: Any, successful: bool, *_: object) -> None:
+def _ready(tracker: WorkerTracker, request: Any, successful: bool) -> None:
     if successful:  # Celery also calls a task ready as it signals it to stop, but the slot is taken until it does.
         tracker.end(id(request.request_dict), OK)
 
@@ -82,11 +77,11 @@ def _ready(tracker: WorkerTracker, request: Any, successful: bool, *_: object) -
 def _failed(tracker: WorkerTracker, request: Any, info: Any, send_event: bool, has_returned: bool) -> None:
     key, outcome = id(request.request_dict), task_outcome(info.exception)
     if not has_returned and (task := tracker.tasks.get(key)) and (since := tracker.running.since.get(task)):
-        operation_of(task).runs.timings.add(monotonic() - since, outcome)  # Its child did not live to record it.
+        task.operation.runs.timings.add(monotonic() - since, outcome)  # Its child did not live to record it.
     tracker.end(key, outcome)
 
 
-def _revoked(tracker: WorkerTracker, request: Any, reason: str, terminated: bool, *_: object) -> None:
+def _revoked(tracker: WorkerTracker, request: Any, reason: str, terminated: bool) -> None:
     if not terminated:
         if id(request.request_dict) not in tracker.tasks:  # It had expired, or been revoked, before it arrived.
             tracker.reserve(request)
@@ -100,13 +95,14 @@ def _disconnected(tracker: WorkerTracker, consumer: Any) -> None:
 
 def _hook_state(state: Any) -> None:
     """Other modules bind these names as they load, which is always after this."""
-    for name, record in (("task_reserved", _reserved), ("task_accepted", _accepted), ("task_ready", _ready)):
-        patch(state, name, partial(_hook_before, record))
+    patch(state, "task_reserved", partial(_hook_before, WorkerTracker.reserve))
+    patch(state, "task_accepted", partial(_hook_before, WorkerTracker.begin))
+    patch(state, "task_ready", partial(_hook_before, _ready, takes=1))
 
 
 def _hook_request(module: Any) -> None:
-    patch(module.Request, "on_failure", partial(_hook_before, _failed))
-    patch(module.Request, "_announce_revoked", partial(_hook_before, _revoked))
+    patch(module.Request, "on_failure", partial(_hook_before, _failed, takes=3))
+    patch(module.Request, "_announce_revoked", partial(_hook_before, _revoked, takes=2))
 
 
 HOOKS: ModuleHooks = {

@@ -7,7 +7,7 @@ from typing import Any
 from poolwatch.hooks.integration import ModuleHooks
 from poolwatch.hooks.patching import Function, patch
 from poolwatch.integrations.celery.outcomes import task_outcome
-from poolwatch.integrations.celery.worker import TRACKERS, Task, operation_of, track
+from poolwatch.integrations.celery.worker import TRACKERS, Task, operation_named, track
 from poolwatch.runtime.process import PROCESS
 from poolwatch.tracking.counters import OK
 
@@ -20,8 +20,8 @@ def _hook_trace(trace: Function) -> Function:
             return trace(name, task_id, request, *args, **kwargs)
         tracker, thread = TRACKERS.get(node) or track(node), threading.get_ident()
         reserved = tracker.tasks.get(id(request))  # There is none in a prefork child.
-        task = reserved or Task(task_id, name)
-        runs, outer = operation_of(task).runs, _WORKERS.get(thread)
+        task = reserved or Task(task_id, operation_named(name))
+        runs, outer = task.operation.runs, _WORKERS.get(thread)
         outcome: int | None = None
         try:
             _WORKERS[thread], runs.since[task] = (tracker, task), monotonic()

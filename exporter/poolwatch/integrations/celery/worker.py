@@ -26,7 +26,7 @@ class Task:
     """One delivery of a task. It holds nothing of Celery's, so it keeps no argument alive."""
 
     id: str
-    name: str
+    operation: OperationTracker
     parent_id: str = ""
     has_time_limit: bool = False
     pid: int = 0
@@ -34,9 +34,9 @@ class Task:
     wait: Wait | None = None
 
 
-def operation_of(task: Task) -> OperationTracker:
+def operation_named(name: str) -> OperationTracker:
     try:
-        return process_registry().operation(task.name)
+        return process_registry().operation(name)
     except ConfigError:
         return process_registry().operation("task with an unusable name")
 
@@ -67,17 +67,19 @@ class WorkerTracker(ExecutorTracker):
             self.broker.close()
 
     def reserve(self, request: Any) -> Task:
-        task = self.tasks[id(request.request_dict)] = Task(request.id, request.type, str(request.parent_id))
+        headers, definition = request.request_dict, request.task
+        has_time_limit = bool(definition.time_limit or definition.soft_time_limit or any(request.time_limits))
+        task = Task(request.id, operation_named(definition.name), str(headers.get("parent_id")), has_time_limit)
+        self.tasks[id(headers)] = task
         self.accept(task, adopted=True)
         return task
 
     def begin(self, request: Any) -> None:
         task, now = self.tasks.get(id(request.request_dict)) or self.reserve(request), monotonic()
         task.pid = request.worker_pid
-        task.has_time_limit = bool(any(request.time_limits) or request.task.time_limit or request.task.soft_time_limit)
         self.start(task, now)
         # Here and not in the child, whose count would go when it is recycled, or killed by the task that is looping.
-        operation_of(task).repeats.add(task.id, now)
+        task.operation.repeats.add(task.id, now)
 
     def end(self, key: int, outcome: int) -> None:
         if task := self.tasks.pop(key, None):
