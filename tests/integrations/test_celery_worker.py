@@ -86,6 +86,9 @@ def test_outcomes_are_true_and_a_hung_worker_shows_as_one_stalled_executor(pool,
         assert hung.value("operation_in_progress", operation="hang") == slots
         assert (executor(hung, "deadlocked"), executor(hung, "workers_with_queued_children")) == (0, 0)
         assert [one.labels["pool"] for one in hung.series("executor_workers_busy")] == ["celery"]
+        assert {one.labels["pool"] for one in hung.series("connection_pool_acquire_seconds_count")} == {
+            "celery-results"
+        }
 
         worker.release("hang")
         worker.until(workers_busy=0, queue_size=0, stalled_seconds=0, tasks_submitted_total=243 + slots)
@@ -143,9 +146,9 @@ def test_a_task_that_kills_its_child_and_is_redelivered_repeats(start):
     [
         ("prefork", "get", 0, True),
         ("prefork", "get", 30, False),  # Another worker could take the subtasks from the broker.
-        ("prefork", "timeout", 0, False),
+        slow("prefork", "timeout", 0, False),
         ("threads", "group", 0, True),
-        ("gevent", "get", 0, False),  # It reserves only one of the two.
+        slow("gevent", "get", 0, False),  # It reserves only one of the two.
         slow("prefork", "group", 0, True),
         slow("prefork", "poll", 30, False),
         slow("threads", "get", 30, False),
@@ -236,7 +239,8 @@ def test_the_log_and_the_exit_status_are_as_without_poolwatch(pool, redis, tmp_p
     assert any("in get" in line for line in bare[1])
 
 
-def test_a_program_cannot_tell_from_celerys_functions_or_signals(tmp_path):
+def test_a_program_cannot_tell_from_celerys_functions_or_signals(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONHASHSEED", "0")  # Some defaults are sets.
     source = """
         import inspect, pickle, re, sys
         import celery

@@ -7,7 +7,7 @@ from typing import Any
 
 from poolwatch.hooks.integration import ModuleHooks
 from poolwatch.hooks.patching import Function, patch
-from poolwatch.integrations.celery.outcomes import task_outcome
+from poolwatch.integrations.celery.outcomes import ending_of
 from poolwatch.integrations.celery.worker import NAME, TRACKERS, WorkerTracker, track
 from poolwatch.integrations.kombu.queues import QueueWatcher
 from poolwatch.runtime.faults import tell_once
@@ -75,10 +75,12 @@ def _ready(tracker: WorkerTracker, request: Any, successful: bool) -> None:
 
 
 def _failed(tracker: WorkerTracker, request: Any, info: Any, send_event: bool, has_returned: bool) -> None:
-    key, outcome = id(request.request_dict), task_outcome(info.exception)
+    key, (outcome, error) = id(request.request_dict), ending_of(info.exception)
     if not has_returned and (task := tracker.tasks.get(key)) and (since := tracker.running.since.get(task)):
         task.operation.runs.timings.add(monotonic() - since, outcome)  # Its child did not live to record it.
-    tracker.end(key, outcome)
+        if error:
+            task.operation.errors.add(error)
+    tracker.end(key, outcome, error)
 
 
 def _revoked(tracker: WorkerTracker, request: Any, reason: str, terminated: bool) -> None:

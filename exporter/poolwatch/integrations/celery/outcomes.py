@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from poolwatch.tracking.counters import CANCELLED, OK, TIMEOUT, outcome_of
+from poolwatch.tracking.counters import CANCELLED, OK, TIMEOUT, class_name, outcome_of
 
 _OUTCOMES = {
     "celery.exceptions.Ignore": OK,  # The task has seen to its own result, as `replace` does.
@@ -16,11 +16,14 @@ _OUTCOMES = {
 _WRAPPERS = ("billiard.einfo.ExceptionWithTraceback", "celery.exceptions.Retry")  # Each has its cause in `exc`.
 
 
-def task_outcome(error: Any) -> int:
+def ending_of(error: Any) -> tuple[int, str]:
+    """The outcome, and for a failure the class of its exception."""
     for kind in type(error).__mro__:
         name = f"{kind.__module__}.{kind.__name__}"
         if name in _WRAPPERS and (cause := getattr(error, "exc", None)) is not None:
-            return task_outcome(cause)
-        if name in _OUTCOMES:
-            return _OUTCOMES[name]
-    return outcome_of(error)
+            return ending_of(cause)
+        if (outcome := _OUTCOMES.get(name)) is not None:
+            break
+    else:
+        outcome = outcome_of(error)
+    return outcome, "" if outcome in (OK, CANCELLED) else class_name(error)

@@ -6,10 +6,11 @@ from typing import Any
 
 from poolwatch.hooks.integration import ModuleHooks
 from poolwatch.hooks.patching import Function, patch
-from poolwatch.integrations.celery.outcomes import task_outcome
+from poolwatch.integrations.celery.outcomes import ending_of
 from poolwatch.integrations.celery.worker import TRACKERS, Task, operation_named, track
 from poolwatch.runtime.process import PROCESS
 from poolwatch.tracking.counters import OK
+from poolwatch.tracking.owners import current_owner
 
 _WORKERS = PROCESS.workers
 
@@ -24,13 +25,13 @@ def _hook_trace(trace: Function) -> Function:
         runs, outer = task.operation.runs, _WORKERS.get(thread)
         outcome: int | None = None
         try:
-            _WORKERS[thread], runs.since[task] = (tracker, task), monotonic()
+            task.owner, _WORKERS[thread], runs.since[task] = current_owner(), (tracker, task), monotonic()
             failed, value, _ = result = trace(name, task_id, request, *args, **kwargs)
-            outcome = task_outcome(getattr(value, "exception", value)) if failed else OK
+            outcome, error = ending_of(getattr(value, "exception", value)) if failed else (OK, "")
             return result
-        except BaseException as error:
+        except BaseException as escaped:
             if reserved:  # For a child, the main process records it: only that one knows why the child is ending.
-                outcome = task_outcome(error)
+                outcome, error = ending_of(escaped)
             raise
         finally:
             if outer is None:
@@ -40,8 +41,11 @@ def _hook_trace(trace: Function) -> Function:
             if outcome is None:
                 runs.since.pop(task, None)
             else:
+                if error:
+                    task.operation.errors.add(error)
                 runs.end(task, monotonic(), outcome)
-                tracker.end(id(request), outcome)  # These pools tell nobody of an exception that Celery lets through.
+            if reserved and outcome is not None:  # These pools tell nobody of an exception that Celery lets through.
+                tracker.end(id(request), outcome, error)
             if task.wait:
                 tracker.show_wait(task, None)
 

@@ -16,6 +16,7 @@ from poolwatch.model.application import ExecutorSnapshot
 from poolwatch.tracking.counters import CANCELLED
 from poolwatch.tracking.executors import ExecutorState, ExecutorTracker
 from poolwatch.tracking.operations import OperationTracker
+from poolwatch.tracking.owners import Owner
 from poolwatch.tracking.registry import process_registry
 
 NAME = "celery"
@@ -30,6 +31,7 @@ class Task:
     parent_id: str = ""
     has_time_limit: bool = False
     pid: int = 0
+    owner: Owner | None = None  # Known only in the process that runs it.
     subtasks: dict[str, str] | None = None  # Those sent to this worker's own queues: by id, with the queue.
     wait: Wait | None = None
 
@@ -81,8 +83,10 @@ class WorkerTracker(ExecutorTracker):
         # Here and not in the child, whose count would go when it is recycled, or killed by the task that is looping.
         task.operation.repeats.add(task.id, now)
 
-    def end(self, key: int, outcome: int) -> None:
+    def end(self, key: int, outcome: int, error: str = "") -> None:
         if task := self.tasks.pop(key, None):
+            if error:
+                self.errors.add(error)
             self.finish(task, outcome)
 
     def drop(self, key: int) -> None:
@@ -134,11 +138,13 @@ class WorkerTracker(ExecutorTracker):
             return snapshot
         # With solo, or with no prefetch, a stuck worker reserves nothing, and all that it holds up is in the broker.
         held_up = [since for queue in queues.values() if (since := queue.snapshot("").backlogged_since)]
+        has_callers = bool(held_up)  # Arrivals stop at the prefetch count, which must not pass for the end of a batch.
         if parents:
             held_up.append(self._moved_at)
         has_time_limit = worker.time_limit or worker.soft_time_limit
         return replace(
             snapshot,
+            has_callers=has_callers,
             stalled_since=snapshot.stalled_since or (max(self._moved_at, min(held_up)) if held_up else None),
             deadlocked=not has_time_limit and _is_deadlocked(running, queued, waits),
         )
