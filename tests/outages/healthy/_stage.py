@@ -1,0 +1,1 @@
+../staged/_stage.py
