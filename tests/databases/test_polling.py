@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import pytest
 
 from poolwatch.databases import poller
+from poolwatch.databases.collecting import Collectors
 from poolwatch.databases.engine import QueryError, UnreachableError
 from poolwatch.databases.target import Target, TaskTable
 from poolwatch.databases.targets import Targets
@@ -44,7 +45,7 @@ class ScriptedCollector:
     """It is also its own connections."""
 
     def __init__(self, target, script):
-        self.name, self.script = target.name, script
+        self.name, self.script, self.collectors = target.name, script, Collectors(target.name)
 
     def connect(self):
         script = self.script

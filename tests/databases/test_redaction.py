@@ -124,6 +124,9 @@ def test_a_megabyte_of_one_awkward_piece_does_not_hang(piece, syntax):
         ("WITH x AS (SELECT ?) DELETE FROM t", "other", ["t"]),
         ("INSERT IGNORE INTO t (a, b) VALUES (?) ON DUPLICATE KEY UPDATE a = ?, b = ?", "other", ["t"]),
         ("UPDATE a, b SET x = ?, y = ?", "other", ["a", "b"]),
+        ("SELECT EXTRACT(YEAR FROM created_at), TRIM(BOTH ? FROM (name)) FROM t", "select", ["t"]),
+        ("SELECT SUBSTRING((SELECT a FROM u) FROM n FOR ?) FROM t WHERE a IS DISTINCT FROM b", "select", ["u", "t"]),
+        ("WITH x AS (DELETE FROM u) SELECT ? FROM t", "other", ["u", "t"]),
         ("created_by", "other", []),
     ],
 )

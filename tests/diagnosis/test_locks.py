@@ -135,3 +135,15 @@ def test_a_chain_of_a_thousand_makes_a_short_sentence():
     assert top.headline.startswith("999 sessions")
     assert "behind session 1, idle in a transaction" in top.story
     assert len(top.story) < 400
+
+
+@pytest.mark.parametrize(("waiters", "expected"), [(25, "critical"), (0, "warning")])
+def test_a_long_wait_of_a_few_sessions_is_critical_only_with_clients_queued_behind_them(waiters, expected):
+    pool = full_pool([1, 2], waiters=waiters, oldest_waiter_at=None)
+    (lock,) = (one for one in findings(pool, pile_up([1, 2])) if one.kind == "lock-pile-up")
+    assert lock.severity == expected
+
+
+def test_a_locks_site_is_the_line_that_holds_its_root_and_not_its_victims():
+    victims, holder = full_pool(range(1, 9)), full_pool([812], name="jobs", site="/srv/app/export.py:7")
+    assert findings(victims, holder, pile_up(range(1, 9)))[0].site == "/srv/app/export.py:7"

@@ -73,7 +73,7 @@ class MySQLServer:
             f"--port={self.port}",
             f"--socket={self.socket}",
             "--loose-mysqlx=OFF",
-            "--skip-log-bin",
+            *([] if any(one.startswith("--log-bin") for one in self.options) else ["--skip-log-bin"]),
             "--max-connections=1300",
             *self.options,
         ]
@@ -109,3 +109,26 @@ def mysql_server(flavour="mysql-8.4", *options):
             yield server
         finally:
             server.stop()
+
+
+@contextmanager
+def primary_and_replica(flavour):
+    """The replica is read-only, and follows from the moment that both have their accounts."""
+    with (
+        mysql_server(flavour, "--log-bin=binlog", "--server-id=1", "--binlog-format=ROW") as primary,
+        mysql_server(flavour, "--server-id=2") as replica,
+    ):
+        primary.execute("CREATE USER replicator", "GRANT REPLICATION SLAVE ON *.* TO replicator")
+        file, position, *_ = primary.execute("SHOW BINARY LOGS")[-1]
+        change = (
+            f"CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = {primary.port}, MASTER_USER = 'replicator',"
+            f" MASTER_LOG_FILE = '{file}', MASTER_LOG_POS = {position}"
+        )
+        if flavour in ("mariadb", "mysql-5.7"):
+            replica.execute(change, "START SLAVE")
+        else:
+            replica.execute(
+                change.replace("MASTER", "REPLICATION SOURCE", 1).replace("MASTER", "SOURCE"), "START REPLICA"
+            )
+        replica.execute("SET GLOBAL read_only = ON")
+        yield primary, replica

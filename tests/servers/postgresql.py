@@ -11,11 +11,14 @@ from pathlib import Path
 import psycopg
 
 from tests.servers.processes import free_port, running, wait_until
-from tests.servers.programs import require
+from tests.servers.programs import CONDA, require
 
 MONITOR_PASSWORD = "s3cret-monitor"
 APP_PASSWORD = "s3cret-app"
 NOBODY = 65534
+AS_NOBODY = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+CONDA.update({f"postgresql-{major}": [f"postgresql {major}.*"] for major in (13, 14)})
+FLAVOUR = os.environ.get("POSTGRESQL_FLAVOUR", "postgresql")
 
 
 def _copy_for_nobody(root, folder):
@@ -27,7 +30,7 @@ def _copy_for_nobody(root, folder):
     (copy / "bin").mkdir()
     # The one path that the programs do not find from their own. The server works in the data folder.
     zones, relative = os.fsencode(root / "share/zoneinfo"), b"../programs/share/zoneinfo"
-    for name in ("bin/initdb", "bin/postgres"):
+    for name in ("bin/initdb", "bin/postgres", "bin/pg_basebackup"):
         (copy / name).write_bytes((root / name).read_bytes().replace(zones, relative.ljust(len(zones), b"\0")))
         (copy / name).chmod(0o700)
     for path in (folder, *folder.rglob("*")):
@@ -38,7 +41,8 @@ def _copy_for_nobody(root, folder):
 class PostgreSQLServer:
     """Roles: postgres (trusted on the socket), monitor (pg_read_all_stats alone) and app (may create databases)."""
 
-    def __init__(self, folder, settings):
+    def __init__(self, folder, settings, flavour):
+        self.flavour = flavour
         self.folder = folder  # It holds the socket.
         self.data = folder / "data"
         self.log = folder / "server.log"
@@ -46,12 +50,12 @@ class PostgreSQLServer:
         self.settings = settings
         self.process = None
         self._running = ExitStack()
-        self._root = require("postgresql").root
+        self._root = require(flavour).root
         self._options = {"cwd": self.data, "env": {"PATH": os.defpath, "TZ": "UTC"}}
         self.data.mkdir(mode=0o700)
         if os.geteuid() == 0:
             self._root = _copy_for_nobody(self._root, folder)
-            self._options |= {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+            self._options |= AS_NOBODY
 
     def url(self, user, password, dbname="postgres"):
         return f"postgresql://{user}:{password}@127.0.0.1:{self.port}/{dbname}"
@@ -89,6 +93,14 @@ class PostgreSQLServer:
         result = subprocess.run(command, capture_output=True, text=True, **self._options)
         assert result.returncode == 0, result.stdout + result.stderr
 
+    def copy_from(self, primary):
+        """In place of `initialize`, for a streaming standby."""
+        source = [f"--host={primary.folder}", f"--port={primary.port}", "--username=postgres"]
+        options = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync", f"--pgdata={self.data}"]
+        command = [self._root / "bin/pg_basebackup", *source, *options]
+        result = subprocess.run(command, capture_output=True, text=True, **self._options)
+        assert result.returncode == 0, result.stdout + result.stderr
+
     def start(self):
         settings = [
             "listen_addresses=127.0.0.1",
@@ -114,20 +126,35 @@ class PostgreSQLServer:
 
 
 @contextmanager
-def postgresql_server(*settings):
-    """Each setting is `name=value`."""
+def _new_server(settings, flavour):
     # Root's TMPDIR may be closed to the user that the server runs as.
     with tempfile.TemporaryDirectory(prefix="poolwatch-", dir="/tmp" if os.geteuid() == 0 else None) as folder:
-        server = PostgreSQLServer(Path(folder), settings)
-        server.initialize()
+        server = PostgreSQLServer(Path(folder), settings, flavour)
         try:
-            server.start()
-            server.execute(
-                f"CREATE ROLE monitor LOGIN PASSWORD '{MONITOR_PASSWORD}' IN ROLE pg_read_all_stats",
-                f"CREATE ROLE app LOGIN CREATEDB PASSWORD '{APP_PASSWORD}'",
-                "GRANT CREATE ON DATABASE postgres TO app",
-                "GRANT CREATE ON SCHEMA public TO app",
-            )
             yield server
         finally:
             server.stop()
+
+
+@contextmanager
+def postgresql_server(*settings, flavour=FLAVOUR):
+    """Each setting is `name=value`."""
+    with _new_server(settings, flavour) as server:
+        server.initialize()
+        server.start()
+        server.execute(
+            f"CREATE ROLE monitor LOGIN PASSWORD '{MONITOR_PASSWORD}' IN ROLE pg_read_all_stats",
+            f"CREATE ROLE app LOGIN CREATEDB PASSWORD '{APP_PASSWORD}'",
+            "GRANT CREATE ON DATABASE postgres TO app",
+            "GRANT CREATE ON SCHEMA public TO app",
+        )
+        yield server
+
+
+@contextmanager
+def standby_of(primary):
+    """Its replay waits for queries for ever, as on a replica kept for reports."""
+    with _new_server(["max_standby_streaming_delay=-1"], primary.flavour) as standby:
+        standby.copy_from(primary)
+        standby.start()
+        yield standby

@@ -11,6 +11,12 @@ from tests.servers.mysql import APP_PASSWORD
 from tests.servers.processes import wait_until
 
 METADATA_WAIT = "Waiting for table metadata lock"
+# Each makes a statement of about 17 KB on `orders`, which differs with its number.
+LARGE_STATEMENTS = {
+    "columns": lambda n: f"SELECT {', '.join(f'`n` AS `c{one}`' for one in range(900))} FROM orders WHERE id = {n}",
+    "list": lambda n: f"SELECT * FROM orders WHERE id IN ({', '.join(str(n + one) for one in range(3500))})",
+    "values": lambda n: f"INSERT INTO orders VALUES {', '.join(f'({n * 9000 + one}, 0)' for one in range(1500))}",
+}
 _schemas = count(1)
 
 

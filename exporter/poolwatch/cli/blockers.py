@@ -9,9 +9,18 @@ from typing import Any
 from poolwatch.cli.collect_once import collect_once, heading
 from poolwatch.cli.options import add_database_arguments
 from poolwatch.cli.terminal import print_lines
-from poolwatch.diagnosis.lock_tree import Node, identity, lock_tree, pile_ups, suspects, walk
-from poolwatch.diagnosis.remedies import Remedy, remedies
-from poolwatch.diagnosis.words import count
+from poolwatch.diagnosis.lock_tree import (
+    Node,
+    commonest_statement,
+    identity,
+    lock_name,
+    lock_tree,
+    pile_ups,
+    suspects,
+    walk,
+)
+from poolwatch.diagnosis.remedies import HOT_ROW_ADVICE, Remedy, remedies
+from poolwatch.diagnosis.words import count, rate
 from poolwatch.model.database import PREPARED, DatabaseSnapshot, LockWait
 
 MAX_SUSPECTS = 10
@@ -48,6 +57,10 @@ def _report(db: DatabaseSnapshot) -> Iterator[str]:
     if db.down:
         return
     blind_spots = _blind_spots(db)
+    if db.role == "pooler":
+        yield from _pooler_lines(db)
+        yield from (f"Note: {spot}" for spot in blind_spots)
+        return
     if waiting := [f"{number} for {kind} locks" for kind, number in db.locks.by_kind.items() if number]:
         yield f"Sessions waiting: {', '.join(waiting)}."
     else:
@@ -55,7 +68,9 @@ def _report(db: DatabaseSnapshot) -> Iterator[str]:
     for depth, node in walk(lock_tree(db)):
         if depth == 0:
             yield ""
-        yield from _lines(node, depth)
+        yield from _hot_row_lines(db, node.wait) if node.wait and node.wait.turnover else _lines(node, depth)
+    if db.replication_waits:
+        yield from ("", "Replication is among those that wait, so this replica is falling behind.")
     if unproven := suspects(db):
         yield from ("", f"Suspects, any of which may be innocent ({len(unproven)}):")
         for session in unproven[:MAX_SUSPECTS]:
@@ -72,6 +87,25 @@ def _report(db: DatabaseSnapshot) -> Iterator[str]:
     if blind_spots:
         yield ""
         yield from (f"Note: {spot}" for spot in blind_spots)
+
+
+def _pooler_lines(db: DatabaseSnapshot) -> Iterator[str]:
+    for pool in db.pools:
+        if pool.oldest_waiter_at is not None:
+            clients, seconds = count(pool.waiters, "client"), int(db.read_at - pool.oldest_waiter_at)
+            yield f"{pool.name}: {clients} waiting, up to {seconds} s, for {count(pool.in_use, 'connection')} in use"
+    yield "A pooler holds no locks. Those are on the server behind it."
+
+
+def _hot_row_lines(db: DatabaseSnapshot, queue: LockWait) -> Iterator[str]:
+    yield (
+        f"HOT ROW, {count(len(queue.sessions), 'session')} taking turns at {_lock(queue)},"
+        f" up to {int(queue.oldest_seconds)} s, served at {rate(queue.turnover or 0)} or more"
+    )
+    if statement := commonest_statement(db, queue):
+        yield f"  commonest: {statement}"
+    yield "  No one session is to blame."
+    yield from (f"  {advice}" for advice in HOT_ROW_ADVICE)
 
 
 def _lines(node: Node, depth: int) -> Iterator[str]:
@@ -104,7 +138,7 @@ def _headline(node: Node, *, is_top: bool) -> str:
 
 def _lock(wait: LockWait) -> str:
     name = ".".join(filter(None, (wait.schema, wait.table)))
-    return f"a {wait.kind} lock on {name}" if name else f"a {wait.kind} lock"
+    return f"{lock_name(wait.kind)} on {name}" if name else lock_name(wait.kind)
 
 
 def _as_json(db: DatabaseSnapshot) -> dict[str, Any]:
@@ -117,6 +151,7 @@ def _as_json(db: DatabaseSnapshot) -> dict[str, Any]:
         "remedies": [
             _remedy_as_json(one, number) for number, pile_up in enumerate(pile_ups(db), 1) for one in remedies(pile_up)
         ],
+        "pools": [{"name": one.name, "in_use": one.in_use, "waiters": one.waiters} for one in db.pools],
         "blind_spots": _blind_spots(db),
     }
 
@@ -131,6 +166,7 @@ def _node_as_json(node: Node) -> dict[str, Any]:
         "sessions": node.ids,
         **{field: getattr(node.session, field, None) for field in _SESSION_FIELDS},
         "waits_for": node.wait and {"kind": node.wait.kind, "schema": node.wait.schema, "table": node.wait.table},
+        "turnover": node.wait and node.wait.turnover,
         "held_up": node.held_up,
         "children": [_node_as_json(child) for child in node.children],
     }

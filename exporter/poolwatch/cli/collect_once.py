@@ -8,6 +8,7 @@ from dataclasses import replace
 from poolwatch.cli.options import targets_from
 from poolwatch.databases.poller import Poller
 from poolwatch.databases.target import Target
+from poolwatch.diagnosis.words import count
 from poolwatch.errors import ConfigError
 from poolwatch.model.database import DatabaseSnapshot
 
@@ -19,7 +20,7 @@ def collect_once(options: argparse.Namespace, *, detail: bool, task_tables: bool
 
     def collect(target: Target) -> DatabaseSnapshot:
         target = target if task_tables else replace(target, task_tables=())
-        with closing(Poller(target, log_outages=False)) as poller:
+        with closing(Poller(target, log_outages=False, one_run=True)) as poller:
             return poller.collect(detail, task_table_timeout=None)
 
     with ThreadPoolExecutor(16) as pool:
@@ -29,4 +30,7 @@ def collect_once(options: argparse.Namespace, *, detail: bool, task_tables: bool
 def heading(db: DatabaseSnapshot) -> str:
     if db.down:
         return f"{db.target}: down ({db.down.reason}): {db.down.detail}"
-    return f"{db.target}: {db.dialect.engine} {db.version}" if db.dialect else db.target
+    if db.role == "pooler":
+        return f"{db.target}: pgbouncer {db.version}, with {count(len(db.pools), 'pool')}"
+    notes = ", replica" * (db.role == "replica") + ", read-only" * bool(db.read_only)
+    return f"{db.target}: {db.dialect.engine} {db.version}{notes}" if db.dialect else db.target

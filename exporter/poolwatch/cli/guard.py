@@ -83,6 +83,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     if not (targets := targets_from(options)):
         raise ConfigError("name a database to guard, with --db, --defaults-file or --config.file")
+    if not (targets := [one for one in targets if one.engine != "pgbouncer"]):  # A file may serve the exporter too.
+        raise ConfigError("a pooler runs no statement to cancel; name the server behind it")
     options.exempt_users = frozenset(options.exempt_users)
     policy = Policy(**{field.name: getattr(options, field.name) for field in fields(Policy)})
     guard, registry = Guard(targets, policy), CollectorRegistry()

@@ -44,6 +44,8 @@ def checked(target: Target) -> Target:
     """The target with its name filled in, once its URL and files have proved readable."""
     if target.password_file and target.password_env:
         raise ConfigError("take the password from a file or from an environment variable, not both")
+    if target.engine == "pgbouncer" and (target.core_tables or target.task_tables):
+        raise ConfigError("a pooler has no tables; list core_tables and task_tables under the server's own target")
     read_password(target)
     address = default_name(target)
     name = target.name or address

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from math import inf
 from time import monotonic
 from typing import TypeVar
 
@@ -13,6 +14,7 @@ T = TypeVar("T")
 SLOW_READ_SECONDS = 0.25
 REST_PER_SECOND_READ = 20  # So a read that is always slow keeps the server busy for a twentieth of the time.
 LONGEST_REST_SECONDS = 60.0
+LATE_SECONDS = 2.0  # A snapshot that has taken this long goes out without what it can do without.
 
 _log = logging.getLogger(__name__)
 
@@ -22,6 +24,7 @@ class Collectors:
 
     def __init__(self, target: str) -> None:
         self._target = target
+        self.answered_at = -inf  # When a read last ended in an answer.
         self._runs: dict[str, CollectorRun] = {}
         self._rest_until: dict[str, float] = {}
         self._failures: dict[str, str] = {}
@@ -47,7 +50,8 @@ class Collectors:
         except Exception as error:  # A server that answers in an unforeseen shape must not cost the other collectors.
             failure = f"unexpected answer ({type(error).__name__})"
             _log.debug("%s: collector %s", self._target, name, exc_info=True)
-        seconds = monotonic() - started
+        self.answered_at = monotonic()
+        seconds = self.answered_at - started
         if costly and seconds > SLOW_READ_SECONDS:
             self._rest_until[name] = monotonic() + min(seconds * REST_PER_SECOND_READ, LONGEST_REST_SECONDS)
         if failure and failure != self._failures.get(name):
@@ -55,6 +59,11 @@ class Collectors:
         self._failures[name] = failure
         self._runs[name] = CollectorRun(name, success=not failure, seconds=seconds, detail=failure)
         return result
+
+    def if_late(self) -> str:
+        """A reason to skip a read that counts and roots do not need, lest the whole snapshot miss its scrape."""
+        spent = sum(run.seconds for run in self._runs.values())
+        return f"the reads before it took {spent:.1f} s" if spent > LATE_SECONDS else ""
 
     def finish(self) -> tuple[CollectorRun, ...]:
         """The runs since the last call."""

@@ -1,13 +1,20 @@
 """What an engine's folder provides. Nothing outside those folders knows one engine from another."""
 
 from importlib import import_module
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from poolwatch.databases.target import Target, TaskTable
 from poolwatch.errors import PoolwatchError
 from poolwatch.model.database import DatabaseSnapshot, DownReason, Source, TaskTableSample
 
-ENGINES_BY_SCHEME = {"mysql": "mysql", "mariadb": "mysql", "postgresql": "postgresql", "postgres": "postgresql"}
+if TYPE_CHECKING:
+    from poolwatch.databases.collecting import Collectors
+
+ENGINES_BY_SCHEME = {
+    **dict.fromkeys(("mysql", "mariadb"), "mysql"),
+    **dict.fromkeys(("postgresql", "postgres"), "postgresql"),
+    "pgbouncer": "pgbouncer",
+}
 # Longer than a scrape waits: a connection given up in a short freeze may not be had again at max_connections.
 REPLY_SECONDS = 10.0
 
@@ -40,6 +47,8 @@ class DatabaseCollector(Protocol[C]):
 
     Every call ends in bounded time, and may raise UnreachableError. Only `connect` and `task_table` may overlap others.
     """
+
+    collectors: "Collectors"
 
     def connect(self) -> C:
         """Reads the password afresh."""

@@ -38,7 +38,7 @@ _MAY_OPEN_LITERAL = re.compile(r"""(?:['"#$]|--|/\*).*""", re.DOTALL)
 _LIST = re.compile(r"\?(?: ?, ?\?){3,}")
 
 
-def redact(statement: str, syntax: re.Pattern[str]) -> str:
+def redact(statement: str, syntax: re.Pattern[str], *, is_cut: bool = False) -> str:
     """One line, with ? for each literal. `syntax` is MYSQL or POSTGRESQL."""
 
     def replace(token: re.Match[str]) -> str:
@@ -55,4 +55,5 @@ def redact(statement: str, syntax: re.Pattern[str]) -> str:
                 return " "
         return CUT
 
-    return _LIST.sub(f"?, {CUT}", " ".join(syntax.sub(replace, statement).split()))
+    text = _LIST.sub(f"?, {CUT}", " ".join(syntax.sub(replace, statement).split()))
+    return text + CUT if is_cut and text and not text.endswith(CUT) else text

@@ -1,8 +1,10 @@
 """What a statement does and which tables it names, judged from its text once literals and comments are gone."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from poolwatch.databases.redaction import CUT
 from poolwatch.model.database import Session, StatementKind
@@ -10,6 +12,8 @@ from poolwatch.model.database import Session, StatementKind
 Table = tuple[str, str]  # Schema and name.
 
 MAX_SHOWN_LENGTH = 1000
+# Parsing costs about 0.3 s for this many characters. The statements of one read share them.
+PARSE_BUDGET = 1_000_000
 
 _KIND = re.compile(
     r"""(?:SET\ STATEMENT\ .*?\ FOR\ )?[(\ ]*+(?:
@@ -29,6 +33,10 @@ _AFTER_TABLES = {
 }
 
 
+def share_of_budget(statements: int) -> int:
+    return PARSE_BUDGET // max(statements, 1)
+
+
 def kind_of(statement: str) -> StatementKind:
     match = _KIND.match(statement)
     kinds: tuple[StatementKind, ...] = ("ddl", "lock", "select")
@@ -37,11 +45,17 @@ def kind_of(statement: str) -> StatementKind:
 
 def tables_in(statement: str, default_schema: str) -> list[Table]:
     """In order of appearance. It cannot see through a view, a trigger or a routine."""
+    return list(_tables_in(statement, default_schema))
+
+
+@lru_cache(maxsize=1024)  # A crowd mostly runs one statement.
+def _tables_in(statement: str, default_schema: str) -> tuple[Table, ...]:
     tokens = [*_TOKEN.findall(statement), "", ""]
     names_table_after_on = re.match(r"(?:CREATE|DROP) (?:\S+ ){0,2}(?:INDEX|TRIGGER)\b", statement, re.IGNORECASE)
     found = []
     expected = False
     in_list = [False]  # For each open bracket, whether a comma leads to another table.
+    in_query = [True]  # And whether it holds a query. FROM also parts the arguments of EXTRACT, TRIM and the like.
     previous = ""
     for position, token in enumerate(tokens[:-2]):
         word = token.upper()
@@ -49,8 +63,11 @@ def tables_in(statement: str, default_schema: str) -> list[Table]:
             pass
         elif word == "(":
             in_list.append(expected)
+            in_query.append(False)
         elif word == ")":
-            in_list, expected = in_list[:-1] or [False], False
+            in_list, in_query, expected = in_list[:-1] or [False], in_query[:-1] or [True], False
+        elif word == "FROM" and (not in_query[-1] or previous == "DISTINCT"):
+            pass
         elif word == ",":
             expected = in_list[-1]
         elif word == "ON" and names_table_after_on:
@@ -67,8 +84,9 @@ def tables_in(statement: str, default_schema: str) -> list[Table]:
                 found.append((_unquoted(token), _unquoted(tokens[position + 2])))
             elif len(token) > 1 or token.isalpha():
                 found.append((default_schema, _unquoted(token)))
+        in_query[-1] |= word in ("SELECT", "UPDATE", "DELETE")
         previous = word
-    return list(dict.fromkeys(found))
+    return tuple(dict.fromkeys(found))
 
 
 def _unquoted(name: str) -> str:
@@ -76,13 +94,18 @@ def _unquoted(name: str) -> str:
 
 
 def count_by_table(statements: Iterable[tuple[str, str]], tables: Sequence[Table]) -> dict[Table, int]:
-    """How many statements, each with its default schema, name each table. Case is ignored, as some servers do."""
-    counts = dict.fromkeys(tables, 0)
-    for statement, schema in statements:
-        named = {(schema.lower(), name.lower()) for schema, name in tables_in(statement, schema)}
-        for schema, name in counts:
-            counts[schema, name] += (schema.lower(), name.lower()) in named
-    return counts
+    """How many statements, each with its default schema, name each table. Case is ignored, as some servers do.
+
+    If a statement was cut before it named any, no table is said to have none.
+    """
+    counts: Counter[Table] = Counter()
+    is_whole = True
+    for (statement, default), times in Counter(statements).items():
+        named = {(schema.lower(), name.lower()) for schema, name in tables_in(statement, default)}
+        counts.update(dict.fromkeys(named, times))
+        is_whole &= bool(named) or not statement.endswith(CUT)
+    found = {(schema, name): counts[schema.lower(), name.lower()] for schema, name in tables}
+    return {table: count for table, count in found.items() if count or is_whole}
 
 
 def with_statement(session: Session, statement: str) -> Session:

@@ -7,6 +7,8 @@ from poolwatch.diagnosis.findings import Finding, Role, Step, facts
 from poolwatch.diagnosis.words import code, count, listed, span, table_name
 from poolwatch.model.database import DatabaseSnapshot, Down, DownReason, Session
 
+READ_ONLY_NEWS_SECONDS = 3600.0  # After this, being read-only is taken to be the server's new job.
+
 _WHEN_DOWN: dict[DownReason, tuple[str, str]] = {
     "refused": ("cannot be reached", "Check that the server runs, and the network between here and there."),
     "timeout": ("does not answer", "Check the server's load, its disk, and the network between here and there."),
@@ -44,6 +46,16 @@ def database_findings(db: DatabaseSnapshot, *, locked: bool) -> Iterator[Finding
     def finding(kind: str, role: Role, headline: str, story: str, *steps: Step) -> Finding:
         return Finding(kind, "warning", role, "database", db.target, headline, story, steps)
 
+    if db.seconds_since_writable is not None and db.seconds_since_writable < READ_ONLY_NEWS_SECONDS:
+        now = "It is now a replica, as after a failover." if db.role == "replica" else "It refuses writes."
+        yield finding(
+            "turned-read-only",
+            "cause",
+            f"Database {name} has turned read-only",
+            f"It last took writes {span(db.seconds_since_writable)} ago. {now}",
+            Step("After a failover, point writers at the new primary, and have their pools reconnect."),
+            Step("Otherwise find what made it read-only, such as a full disk. Never leave two servers writable."),
+        )
     # Behind a pile-up the next three are part of its story, and advice here could contradict it.
     core = [code(table_name(*table)) for table, running in db.core_table_slow_queries_running.items() if running]
     if not locked and (core or (db.slow_queries_running or 0) > thresholds.DB_SLOW_QUERIES):

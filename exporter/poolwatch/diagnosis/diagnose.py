@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from poolwatch.diagnosis.blind_spots import application_blind_spots, database_blind_spots
 from poolwatch.diagnosis.connection_pools import pool_finding
+from poolwatch.diagnosis.contention import hot_row_findings, storm_findings
 from poolwatch.diagnosis.crowds import Crowds
 from poolwatch.diagnosis.database_use import connections_finding, own_slow_queries
 from poolwatch.diagnosis.databases import database_findings, down_finding
@@ -15,6 +16,7 @@ from poolwatch.diagnosis.linking import linked
 from poolwatch.diagnosis.locks import lock_findings
 from poolwatch.diagnosis.observation import Observation
 from poolwatch.diagnosis.operations import operation_findings
+from poolwatch.diagnosis.poolers import pooler_findings, through_poolers
 from poolwatch.diagnosis.processes import blocked_loop, frozen_processes
 from poolwatch.diagnosis.queues import broker_finding, listener_finding
 
@@ -26,9 +28,11 @@ def diagnose(seen: Observation) -> list[Finding]:
         if db.down:
             found.append(down_finding(db.target, db.down))
             continue
-        pile_ups = list(lock_findings(seen, db, holders.by_target[db.target]))
-        found += (*pile_ups, connections_finding(seen, db, locked=bool(pile_ups)))
-        found += own_slow_queries(crowds, db, list(database_findings(db, locked=bool(pile_ups))), locked=bool(pile_ups))
+        held = holders.by_target[db.target]
+        queues = [*lock_findings(seen, db, held), *hot_row_findings(db, held), *pooler_findings(seen, db, holders)]
+        locked = bool(queues)
+        found += (*queues, *storm_findings(db, locked=locked), connections_finding(seen, db, locked=locked))
+        found += own_slow_queries(crowds, db, list(database_findings(db, locked=locked)), locked=locked)
         found += database_blind_spots(db)
 
     found += (pool_finding(seen, pool, holders, crowds) for pool in seen.connection_pools)
@@ -41,7 +45,8 @@ def diagnose(seen: Observation) -> list[Finding]:
     found += (listener_finding(seen, listener, crowds) for listener in seen.listeners)
     found += map(broker_finding, seen.broker_queues)
 
-    findings, frozen = list(filter(None, found)), frozen_processes(seen, crowds)
+    findings = [through_poolers(seen, holders, one) for one in found if one]
+    frozen = frozen_processes(seen, crowds)
     # A frozen process's work cannot be asked what it waits for, and whatever else is stuck may be that.
     silent = tuple((one.link, one.subject) for one in frozen)
     findings = [

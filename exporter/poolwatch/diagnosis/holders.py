@@ -15,6 +15,7 @@ class Holder:
     checkout: Checkout
     db: DatabaseSnapshot
     session: Session | None  # None if the server's snapshot does not describe it.
+    in_pooler: bool = False
 
 
 class Holders:
@@ -28,13 +29,18 @@ class Holders:
             for address in db.addresses:
                 self._servers[address].append(db)
         for pool in reading.pools.application.connection_pools:
-            for checkout in pool.checkouts:
-                if (far_end := checkout.session) and self.watches(far_end.address):
-                    # One server may be watched under several names.
-                    for db in self._servers[far_end.address]:
-                        holder = Holder(pool, checkout, db, db.sessions.get(far_end.id))
-                        self.by_target[db.target][far_end.id] = holder
-                    self.by_pool[pool.name].append(holder)
+            self._match(pool, in_pooler=False)
+        for pool in (pool for pooler in reading.snapshots for pool in pooler.pools):
+            self._match(pool, in_pooler=True)
+
+    def _match(self, pool: ConnectionPoolSnapshot, *, in_pooler: bool) -> None:
+        for checkout in pool.checkouts:
+            if (far_end := checkout.session) and self.watches(far_end.address):
+                # One server may be watched under several names.
+                for db in self._servers[far_end.address]:
+                    holder = Holder(pool, checkout, db, db.sessions.get(far_end.id), in_pooler)
+                    self.by_target[db.target][far_end.id] = holder
+                self.by_pool[pool.name].append(holder)
 
     def watches(self, address: str) -> bool:
         return address in self._servers

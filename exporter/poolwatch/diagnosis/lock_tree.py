@@ -1,13 +1,13 @@
 """Who holds up whom, as a tree, and as separate pile-ups."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from poolwatch.diagnosis.findings import facts
 from poolwatch.diagnosis.words import count
-from poolwatch.model.database import DatabaseSnapshot, LockWait, Session
+from poolwatch.model.database import DatabaseSnapshot, LockKind, LockWait, Session
 
 MAX_DEPTH = 20  # Longer chains go on at this level, so that walking the tree never recurses far.
 
@@ -51,8 +51,11 @@ def pile_ups(db: DatabaseSnapshot) -> Iterator[PileUp]:
 
 
 def lock_tree(db: DatabaseSnapshot) -> list[Node]:
-    """A node for each root, the worst first. A waiter behind several roots is shown once, under the first."""
-    waits = db.locks.waits
+    """A node for each root, the worst first; then one for each hot row's queue, which has no root.
+
+    A waiter behind several roots is shown once, under the first.
+    """
+    waits = [wait for wait in db.locks.waits if not wait.turnover]
     blocks = defaultdict(list)
     for index, wait in enumerate(waits):
         for blocker in wait.blockers:
@@ -89,7 +92,17 @@ def lock_tree(db: DatabaseSnapshot) -> list[Node]:
             Node((), None), [index for index in sorted(unplaced) if waiting.isdisjoint(waits[index].blockers)]
         )
         tree.append(unknown)
-    return tree
+    return [*tree, *(Node(wait.sessions, _oldest(db, wait.sessions), wait) for wait in hot_rows(db))]
+
+
+def hot_rows(db: DatabaseSnapshot) -> list[LockWait]:
+    return [wait for wait in db.locks.waits if wait.turnover]
+
+
+def commonest_statement(db: DatabaseSnapshot, wait: LockWait) -> str:
+    sessions = filter(None, map(db.sessions.get, wait.sessions))
+    statements = Counter(one.statement for one in sessions if one.state == "waiting" and one.statement)
+    return next((statement for statement, _ in statements.most_common(1)), "")
 
 
 def _nodes(db: DatabaseSnapshot, wait: LockWait, blockers: set[int], roots: dict[int, int]) -> Iterator[Node]:
@@ -103,8 +116,11 @@ def _nodes(db: DatabaseSnapshot, wait: LockWait, blockers: set[int], roots: dict
         else:
             crowd.append(member)
     if crowd:
-        described = (db.sessions[member] for member in crowd if member in db.sessions)
-        yield Node(tuple(crowd), max(described, key=lambda one: one.seconds or 0, default=None), wait)
+        yield Node(tuple(crowd), _oldest(db, crowd), wait)
+
+
+def _oldest(db: DatabaseSnapshot, ids: Sequence[int]) -> Session | None:
+    return max(filter(None, map(db.sessions.get, ids)), key=lambda one: one.seconds or 0, default=None)
 
 
 def walk(nodes: Sequence[Node], depth: int = 0) -> Iterator[tuple[int, Node]]:
@@ -115,20 +131,28 @@ def walk(nodes: Sequence[Node], depth: int = 0) -> Iterator[tuple[int, Node]]:
 
 
 def suspects(db: DatabaseSnapshot) -> list[Session]:
-    """Where some blocker cannot be seen: running DDL and idle transactions, the oldest first. Any may be innocent."""
-    if all(wait.blockers for wait in db.locks.waits) and sum(db.locks.by_kind.values()) <= _listed_waiters(db):
+    """Where some blocker cannot be seen: running DDL, idle transactions, and any that the waits themselves suspect.
+
+    The oldest come first. Any may be innocent.
+    """
+    unexplained = [wait for wait in db.locks.waits if not (wait.blockers or wait.turnover)]
+    if not unexplained and sum(db.locks.by_kind.values()) <= _listed_waiters(db):
         return []
-    roots = {root.session_id for root in db.locks.roots}
-    found = (
-        one
+    ids = {one for wait in unexplained for one in wait.suspects} | {
+        one.id
         for one in db.sessions.values()
-        if one.id not in roots and (one.state == "idle_in_transaction" or (one.state, one.kind) == ("active", "ddl"))
-    )
+        if one.state == "idle_in_transaction" or (one.state, one.kind) == ("active", "ddl")
+    }
+    found = filter(None, map(db.sessions.get, ids - {root.session_id for root in db.locks.roots}))
     return sorted(found, key=lambda one: (one.kind != "ddl", -(one.seconds or 0), one.id))
 
 
 def _listed_waiters(db: DatabaseSnapshot) -> int:
     return sum(len(wait.sessions) for wait in db.locks.waits)
+
+
+def lock_name(kind: LockKind) -> str:
+    return "a query or transaction to end" if kind == "recovery" else f"a {kind} lock"
 
 
 def identity(session: Session, quote: Callable[[str], str] = str) -> tuple[str, ...]:

@@ -7,15 +7,21 @@ from itertools import islice, takewhile
 from poolwatch.diagnosis import thresholds
 from poolwatch.diagnosis.findings import Finding, Step, facts, severity
 from poolwatch.diagnosis.holders import Holder, workers_waiting
-from poolwatch.diagnosis.lock_tree import PileUp, identity, pile_ups, suspects
+from poolwatch.diagnosis.lock_tree import PileUp, identity, lock_name, pile_ups, suspects
 from poolwatch.diagnosis.observation import Observation
 from poolwatch.diagnosis.remedies import COST_WORDS, MAX_SHOWN, remedies
 from poolwatch.diagnosis.words import code, count, listed, place, sentence, span, table_name, wait
 from poolwatch.model.database import PREPARED, DatabaseSnapshot, LockKind, Session
 
+REPLICATION_BLOCKED_WARNING_SECONDS = 10.0
+REPLICATION_BLOCKED_CRITICAL_SECONDS = 60.0
+
 _MAX_PILE_UPS = 5  # Of one server.
 _MAX_LINKS = 3
 _FORMING_SECONDS = 1.0  # A crowd that has stood this long is shown before it would page anyone.
+_FIND_THE_ROOT = "Find what holds the lock, and let it finish. Hold back schema changes until then."
+_SHED = "Shed the traffic that takes this lock. With fewer waiters, the blocker can be read without harm."
+_WITH_NO_ROOT = {"row": _SHED, "recovery": "Ask the owners of the oldest transactions to end them, the oldest first."}
 
 
 def lock_findings(seen: Observation, db: DatabaseSnapshot, holders: Mapping[int, Holder]) -> Iterator[Finding]:
@@ -47,16 +53,27 @@ class _Story:
         beside = (node.session for node in others if node.wait and node.wait.kind == self.wait.kind)
         self.blocking_ddl = next((one for one in beside if one and one.takes_strong_lock), None)
         self.pools = Counter(one.pool.name for one in self.held)
+        replication = (one for one in pile_up.waits if not self.db.appliers.isdisjoint(one.sessions))
+        self.replication = max(replication, key=lambda one: one.oldest_seconds, default=None)
+        self.replication_seconds = self.replication.oldest_seconds if self.replication else 0.0
 
     def _holds_up_requests(self) -> bool:
         """An operation that holds one of the waiting connections began before it took that."""
         began = (one.now.oldest_at for one in self.seen.longest_operations)
-        return any(at is not None and at <= holder.checkout.since for at in began for holder in self.held)
+        taken = [one.checkout.since for one in self.held if not one.in_pooler]
+        return any(at is not None and at <= since for at in began for since in taken)
 
     @property
     def matters(self) -> bool:
         long = self.oldest > thresholds.DB_LOCK_WAIT_SECONDS
+        long |= self.replication_seconds > REPLICATION_BLOCKED_WARNING_SECONDS
         return long or self.starves_a_pool or (self.crowded and self.oldest >= _FORMING_SECONDS)
+
+    @property
+    def is_critical(self) -> bool:
+        """A few sessions are enough, if they are all that a pool has and its clients queue behind them."""
+        stops_many = (self.crowded or self.starves_a_pool) and self.oldest > thresholds.DB_LOCK_WAIT_SECONDS
+        return stops_many or self.replication_seconds > REPLICATION_BLOCKED_CRITICAL_SECONDS
 
     def finding(self) -> Finding:
         db, waiters = self.db, len(self.pile_up.waiters)
@@ -64,16 +81,19 @@ class _Story:
         choices = remedies(self.pile_up, proven_harmful=self.hurts_callers)[:MAX_SHOWN]
         offered = takewhile(lambda one: one.statement, choices[:2])
         release = "; or ".join(f"{code(one.statement)}, which {COST_WORDS[one.cost]}" for one in offered)
+        is_replication = self.replication and not self.crowded
+        who = f"{count(waiters, 'session')} on {code(db.target)} {wait(waiters)}"
+        stale = self.replication and f"Replication has stood for {span(self.replication_seconds)}, so reads are stale."
         return Finding(
-            "lock-pile-up",
-            severity(critical=self.crowded and self.oldest > thresholds.DB_LOCK_WAIT_SECONDS),
+            "replication-blocked" if is_replication else "lock-pile-up",
+            severity(critical=self.is_critical),
             "cause",
             "database",
             db.target,
-            f"{count(waiters, 'session')} on {code(db.target)} {wait(waiters)} for {self._lock()}",
-            " ".join(facts(self._story(), release and f"To release it: {release}.")),
+            f"{f'Replication on {code(db.target)} waits' if is_replication else who} for {self._lock()}",
+            " ".join(facts(self._story(), stale, release and f"To release it: {release}.")),
             [Step(one.text, one.statement, one.loses_work) for one in choices]
-            or [Step("Find what holds the lock, and let it finish. Hold back schema changes until then.")],
+            or [Step(_WITH_NO_ROOT.get(self.wait.kind, _FIND_THE_ROOT))],
             facts(
                 f"The longest wait is {span(self.oldest)}.",
                 not self.top.ids and _suspects(db),
@@ -86,13 +106,24 @@ class _Story:
             ),
             "" if self.top.ids else _what_would_name_the_root(db),
             alternatives=True,
+            site=self._site(),
         )
+
+    def _site(self) -> str:
+        """The line that checked the root's connection out, or else the one that waits for the root's statement."""
+        if not (root := self.top.session):
+            return ""
+        if (holder := self.holders.get(root.id)) and holder.checkout.site:
+            return holder.checkout.site
+        stacks = (one for sample in self.seen.samples[-1:] for one in sample.stacks)
+        talking = (one for one in stacks if one.wait.peer in self.db.addresses)
+        return next((one.site for one in talking if self.seen.session_of(self.db, one) is root), "")
 
     def _lock(self) -> str:
         name = table_name(self.wait.schema, self.wait.table) or (
             self.blocking_ddl and table_name(*self.blocking_ddl.table)
         )
-        return f"a {self.wait.kind} lock{f' on {code(name)}' if name else ''}"
+        return f"{lock_name(self.wait.kind)}{f' on {code(name)}' if name else ''}"
 
     def _story(self) -> str:
         between = self.chain[-2:0:-1]
@@ -103,6 +134,8 @@ class _Story:
             f"behind {self._root()}",
         )
         waits_for = f"for {self._lock()}, {', '.join(links)}"
+        if self.db.appliers.issuperset(self.chain[-1].ids):
+            return sentence(f"replication waits {waits_for}")
         if not self.pools:
             crowd = len(self.chain[-1].ids)
             return sentence(f"{count(crowd, 'session')} {wait(crowd)} {waits_for}")
@@ -119,6 +152,8 @@ class _Story:
         if not self.top.ids:
             return "a session that cannot be seen"
         root, holder = self.top.session, self.holders.get(self.top.ids[0])
+        if root and root.state == "replaying":
+            return f"a lock replayed from the primary{f', {code(self.db.primary)}' if self.db.primary else ''}"
         site = holder and holder.checkout.site and f"checked out at {place(holder.checkout.site)}"
         return ", ".join(facts(_name(self.top.ids[0]), root and root.id != PREPARED and _doing(root), site))
 
@@ -152,7 +187,7 @@ def _doing(session: Session) -> str:
 
 
 def _quote(session: Session) -> str:
-    if session.id == PREPARED:
+    if session.state in ("prepared", "replaying"):
         return ""
     ran = f"{'last ran' if session.state.startswith('idle') else 'runs'} {code(session.statement)}"
     who = ", ".join(identity(session, code))
@@ -179,7 +214,7 @@ def _counted_only(db: DatabaseSnapshot, kind: LockKind, waiters: int) -> Finding
         db.target,
         f"{count(waiters, 'session')} on {code(db.target)} wait for a {kind} lock",
         "The server counts them, but who waits for whom was not read.",
-        [Step("Shed the traffic that takes this lock. With fewer waiters, the blocker can be read without harm.")],
+        [Step(_SHED)],
         facts(_suspects(db)),
         _what_would_name_the_root(db),
     )

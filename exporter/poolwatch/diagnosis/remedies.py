@@ -25,6 +25,11 @@ COST_WORDS = {
     Cost.DAMAGE: "can destroy data",
 }
 
+HOT_ROW_ADVICE = (
+    "Shed or throttle the traffic that writes this row. Ending its holder only lets the next one in.",
+    "Then write the row last in its transaction, with no slow call before the commit; or spread it over several rows.",
+)
+
 _Harm = tuple[Cost, str]
 _BACKUP_FAILS: _Harm = Cost.BACKUP, "It is a backup, which fails, and must be run again."
 
@@ -149,6 +154,13 @@ def _for_root(pile_up: PileUp, root: Session, dialect: Dialect) -> Iterator[Reme
         )
         yield Remedy("roll_back", effect, Cost.HALF_DONE, PREPARED, f"{dialect.list_prepared};")
         return
+    if root.state == "replaying":
+        effect = (
+            "The lock is replayed from the primary, so nothing here can release it. There, find the session with a"
+            " granted AccessExclusiveLock in pg_locks, and let it commit or end it."
+        )
+        yield Remedy("wait", effect, session_id=root.id)
+        return
     if root.system:  # Ending it trades one incident for another.
         yield Remedy("wait", "The root is replication's or the server's own: do not end it.", session_id=root.id)
         return
@@ -171,7 +183,7 @@ def _terminating(db: DatabaseSnapshot, root: Session, dialect: Dialect) -> Remed
     elif root.state in ("active", "waiting"):
         harms = [(cost, words) for cost, words in _harms(root, form) if cost > Cost.ROLLBACK]
     elif root.state != "idle_in_transaction" or any(
-        one.session_id == root.id and one.kind not in ("metadata", "row") for one in db.locks.roots
+        one.session_id == root.id and one.kind not in ("metadata", "row", "recovery") for one in db.locks.roots
     ):
         harms = [(Cost.HALF_DONE, "Whatever it took the lock for, such as a backup or a job, may be left half done.")]
     what = "Ends the root session, which rolls back its open transaction and releases its locks."

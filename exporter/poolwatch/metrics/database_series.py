@@ -3,11 +3,12 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from heapq import nlargest
 
 from poolwatch.diagnosis.lock_tree import pile_ups
 from poolwatch.diagnosis.remedies import MAX_SHOWN, remedies
-from poolwatch.model.database import DatabaseSnapshot, RootBlocker, Session
+from poolwatch.model.database import DatabaseSnapshot, LockWait, RootBlocker, Session
 from poolwatch.model.labels import OTHER, SYSTEM_USER
 
 MAX_USERS = 50
@@ -96,6 +97,36 @@ def root_programs(db: DatabaseSnapshot) -> Mapping[Labels, int]:
 
 def root_rows_changed(db: DatabaseSnapshot) -> Mapping[Labels, int]:
     return {key: rows for key, root in root_ids(db).items() if (rows := db.sessions[root].rows_changed) is not None}
+
+
+def _hot_rows(db: DatabaseSnapshot) -> Mapping[Labels, LockWait]:
+    hot: dict[Labels, LockWait] = {(wait.schema, wait.table): wait for wait in db.locks.waits if wait.turnover}
+    return {key: hot[key] for key in _largest({key: len(wait.sessions) for key, wait in hot.items()}, MAX_TABLES)}
+
+
+def hot_row_waiters(db: DatabaseSnapshot) -> Mapping[Labels, int]:
+    return {key: len(wait.sessions) for key, wait in _hot_rows(db).items()}
+
+
+def hot_row_seconds(db: DatabaseSnapshot) -> Mapping[Labels, float]:
+    return {key: wait.oldest_seconds for key, wait in _hot_rows(db).items()}
+
+
+def hot_row_turnover(db: DatabaseSnapshot) -> Mapping[Labels, float]:
+    return {key: wait.turnover or 0 for key, wait in _hot_rows(db).items()}
+
+
+def replication_blocked_seconds(db: DatabaseSnapshot) -> float | None:
+    """Absent unless an applier runs, and every waiter is listed."""
+    if waits := db.replication_waits:
+        return max(wait.oldest_seconds for wait in waits)
+    listed = sum(len(wait.sessions) for wait in db.locks.waits)
+    return 0 if db.appliers and db.locks.waiters and listed >= sum(db.locks.waiters.values()) else None
+
+
+def replication_blocker_ids(db: DatabaseSnapshot) -> Mapping[Labels, int]:
+    roots = tuple(root for root in db.locks.roots if not db.appliers.isdisjoint(root.waiters))
+    return root_ids(replace(db, locks=replace(db.locks, roots=roots))) if roots else {}
 
 
 def remedy_ids(db: DatabaseSnapshot) -> Mapping[Labels, int]:

@@ -83,8 +83,24 @@ _VISIBILITY = (
     ),
 )
 
+_REPLICATION = (
+    _gauge("role", "1 for its role: primary, replica or pooler.", lambda db: {db.role: 1} if db.role else None, "role"),
+    _field("read_only", "1 if the server refuses its clients' writes."),
+    _gauge(
+        "replication_blocked_seconds",
+        "On a replica, for how long applying the primary's changes has waited for a lock or a query; 0 if it does not.",
+        series.replication_blocked_seconds,
+    ),
+    _gauge(
+        "replication_blocker_session_id",
+        "The session id of the oldest root that holds up replication. Never sum it.",
+        series.replication_blocker_ids,
+        *_ROOT,
+    ),
+)
+
 _CONNECTIONS = (
-    _field("connections", "Open client connections."),
+    _field("connections", "Open client connections, of a server or a pooler."),
     _field("connections_max", "The server's limit on connections."),
     _field("connections_refused_total", "Connections refused because the server was full."),
     _field("connections_aborted_total", "Connections that failed to log in, or ended without closing."),
@@ -155,6 +171,14 @@ _LOCKS = (
         series.blocking_ddl_ids,
         *_TABLE,
     ),
+    _gauge("hot_row_waiters", "Sessions queued for rows that keep changing hands.", series.hot_row_waiters, *_TABLE),
+    _gauge("hot_row_wait_seconds", "The longest wait in a hot row's queue.", series.hot_row_seconds, *_TABLE),
+    _gauge(
+        "hot_row_turnover",
+        "Waiters that get a hot row each second. It is a lower bound.",
+        series.hot_row_turnover,
+        *_TABLE,
+    ),
     _field("deadlocks_total", "Deadlocks that the server broke."),
     _field("lock_wait_timeouts_total", "Statements that gave up waiting for a lock."),
 )
@@ -192,5 +216,5 @@ DATABASES: Subject[DatabaseSnapshot] = Subject(
     label="target",
     label_value=lambda db: db.target,
     is_live=lambda db: True,
-    metrics=(*_VISIBILITY, *_CONNECTIONS, *_LOCKS, *_WORK),
+    metrics=(*_VISIBILITY, *_REPLICATION, *_CONNECTIONS, *_LOCKS, *_WORK),
 )

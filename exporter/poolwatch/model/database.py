@@ -3,10 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Literal
+from typing import Literal, NamedTuple
 
-LockKind = Literal["metadata", "row", "global", "flush", "table", "user"]
-SessionState = Literal["active", "waiting", "idle", "idle_in_transaction", "prepared", "unknown"]
+from poolwatch.model.application import ConnectionPoolSnapshot
+
+# "recovery" is a standby's replay, waiting for queries that need what it would remove.
+LockKind = Literal["metadata", "row", "global", "flush", "table", "user", "recovery"]
+# "replaying" is a standby's own process, which holds the locks that sessions hold on the primary.
+SessionState = Literal["active", "waiting", "idle", "idle_in_transaction", "prepared", "replaying", "unknown"]
+ServerRole = Literal["primary", "replica", "pooler"]
 DownReason = Literal["refused", "full", "login", "tls", "timeout", "error"]
 # "lock" is a statement that exists to take one, such as LOCK TABLES or FLUSH TABLES.
 StatementKind = Literal["ddl", "lock", "select", "other"]
@@ -92,6 +97,13 @@ class LockWait:
     sessions: tuple[int, ...]
     oldest_seconds: float
     blockers: tuple[int, ...] = ()  # Direct and certain; empty when unknown.
+    suspects: tuple[int, ...] = ()  # Where the blockers are unknown, those that could be.
+    turnover: float | None = None  # Of a hot row, the waiters served a second. It has no blocker to name.
+
+
+class Transaction(NamedTuple):
+    id: int | None  # Tells it from its session's next one.
+    queued_seconds: float  # Its whole wait for a row, which the server may time afresh behind each holder.
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,11 +125,19 @@ class Locks:
     waits: tuple[LockWait, ...] = ()
     roots: tuple[RootBlocker, ...] = ()
     partial_waiters: Mapping[LockKind, int] = field(default_factory=dict)  # In its place, the kinds that are seen.
+    transactions: Mapping[int, Transaction] = field(default_factory=dict)  # By session, of those in row waits.
 
     @property
     def by_kind(self) -> Mapping[LockKind, int]:
         """Each count that is known. Their sum may leave waiters out."""
         return self.waiters or self.partial_waiters
+
+
+@dataclass(frozen=True, slots=True)
+class LockErrors:
+    deadlocks: int
+    timeouts: int
+    seconds: float  # In which they came.
 
 
 @dataclass(frozen=True, slots=True)
@@ -169,6 +189,18 @@ class DatabaseSnapshot:
     addresses: frozenset[str] = frozenset()  # Where clients reach this server, as in ServerSession.address.
     sources: tuple[Source, ...] = ()
     collectors: tuple[CollectorRun, ...] = ()
+    idle_error_seconds: float = 0.0  # By how much an idle blocker's age may be overstated.
+
+    role: ServerRole | None = None
+    read_only: bool | None = None
+    seconds_since_writable: float | None = None  # If it is read-only, and was once seen not to be.
+    appliers: frozenset[int] = frozenset()  # The sessions that apply a primary's changes.
+    primary: str = ""  # A standby's, as host:port.
+
+    # A pooler's. In detail, each connection in use is a checkout, dated `read_at`: the pooler does not time them.
+    pools: tuple[ConnectionPoolSnapshot, ...] = ()
+    paused_pools: frozenset[str] = frozenset()
+    read_at: float = 0.0  # time.monotonic()
 
     connections: int | None = None
     connections_max: int | None = None
@@ -180,6 +212,7 @@ class DatabaseSnapshot:
     thread_pool_max_threads: int | None = None
     deadlocks: int | None = None
     lock_wait_timeouts: int | None = None
+    recent_lock_errors: LockErrors | None = None  # Of about the last minute.
 
     session_counts: Mapping[tuple[str, SessionState], int] | None = None  # By user and state.
     # At least every root, every blocker that a wait names, and every DDL. The rest only when detail was asked for.
@@ -193,3 +226,7 @@ class DatabaseSnapshot:
     slow_queries_running: int | None = None
     core_table_slow_queries_running: Mapping[tuple[str, str], int] = field(default_factory=dict)  # By schema, table.
     task_tables: tuple[TaskTableSample, ...] = ()
+
+    @property
+    def replication_waits(self) -> list[LockWait]:
+        return [wait for wait in self.locks.waits if not self.appliers.isdisjoint(wait.sessions)]

@@ -3,7 +3,8 @@ import time
 import pymysql
 import pytest
 
-from poolwatch.databases.mysql.innodb import MAX_ROW_WAITERS
+from poolwatch.databases.mysql import row_locks
+from poolwatch.databases.mysql.capabilities import Capabilities
 from poolwatch.diagnosis.lock_tree import lock_tree
 from poolwatch.model.database import PREPARED
 from tests.databases.mysql.looking import exposition, look, reader_for, roots, skipped, statements_sent_by_monitor
@@ -56,17 +57,20 @@ def test_an_orphaned_xa_transaction_is_a_root_with_its_own_remedy(stock):
     assert [remedy.statement for remedy in plan(db)] == ["XA RECOVER;"]
 
 
-def test_above_the_gate_the_count_is_exact_no_costly_table_is_read_and_no_victim_is_blamed(sighted):
+def test_where_row_waits_go_unread_the_count_is_exact_and_no_victim_is_blamed(sighted, monkeypatch):
+    monkeypatch.setattr(row_locks, "MAX_ROW_WAITERS", 2)
+    monkeypatch.setattr(row_locks, "MAX_STATUS_WAITERS", 2)
+    monkeypatch.setattr(Capabilities, "long_row_queues", False)
     holder = sighted.session(*HOLD)
-    sighted.row_waiters(MAX_ROW_WAITERS + 1)
+    sighted.row_waiters(3)
     sighted.block("ALTER TABLE orders ADD COLUMN c INT")
     with reader_for(sighted.server) as reader, statements_sent_by_monitor(sighted.server) as sent:
         db = reader.snapshot()
     reads = [statement for statement in sent if not statement.endswith("limit 0")]
     assert any("global status" in statement for statement in reads)
-    assert not [statement for statement in reads if "innodb_trx" in statement or "lock_waits" in statement]
+    assert not [one for one in reads if "innodb_trx" in one or "lock_waits" in one or "innodb status" in one]
     metrics = exposition(db)
-    assert metrics.value("db_lock_waiters", kind="row") == MAX_ROW_WAITERS + 1
+    assert metrics.value("db_lock_waiters", kind="row") == 3
     assert metrics.value("db_lock_oldest_wait_seconds", kind="row") is None
     assert metrics.value("db_collector_skipped", collector="row_locks") == 1
     assert {root.session_id for root in db.locks.roots} == {holder}
@@ -114,3 +118,12 @@ def test_deadlocks_and_lock_wait_timeouts_are_counted(stock):
         stock.answer(one)
     after = look(stock.server)
     assert (after.deadlocks - before.deadlocks, after.lock_wait_timeouts - before.lock_wait_timeouts) == (1, 1)
+
+
+def test_a_holders_idleness_does_not_include_its_last_statement(stock):
+    holder = stock.session(*HOLD, "DO SLEEP(2.1)")
+    began = time.monotonic()
+    stock.row_waiters(1)
+    db = look(stock.server)
+    assert db.idle_error_seconds <= 1
+    assert db.sessions[holder].seconds - db.idle_error_seconds <= time.monotonic() - began + 1

@@ -8,19 +8,33 @@ from poolwatch.databases.engine import QueryError
 from poolwatch.databases.mysql.capabilities import Capabilities
 from poolwatch.databases.mysql.connection import Connection
 from poolwatch.databases.mysql.summary import SessionSummary
-from poolwatch.databases.mysql.values import listed, text
+from poolwatch.databases.mysql.values import listed, numbers, text
 from poolwatch.databases.redaction import MYSQL, redact
+from poolwatch.databases.statements import Table, share_of_budget, tables_in
 
 MAX_STATEMENT_LENGTH = 16384
 # MariaDB shows a scheduled event as asleep.
-_THREADS = """SELECT PROCESSLIST_ID, PROCESSLIST_TIME, CAST(PROCESSLIST_DB AS BINARY), CAST(PROCESSLIST_INFO AS BINARY)
-    FROM performance_schema.threads
-    WHERE (PROCESSLIST_COMMAND <> 'Sleep' OR NAME = 'thread/sql/event_worker') AND PROCESSLIST_ID IN ({})"""
-_PROCESS_LIST = f"""SELECT ID, TIME, CAST(DB AS BINARY), CAST(LEFT(INFO, {MAX_STATEMENT_LENGTH}) AS BINARY)
-    FROM information_schema.PROCESSLIST WHERE COMMAND <> 'Sleep' AND ID IN ({{}})"""
+_THREADS = """
+    SELECT PROCESSLIST_ID AS id, PROCESSLIST_TIME AS seconds, PROCESSLIST_DB AS db, PROCESSLIST_INFO AS info
+    FROM performance_schema.threads WHERE PROCESSLIST_COMMAND <> 'Sleep' OR NAME = 'thread/sql/event_worker'"""
+_PROCESS_LIST = """SELECT ID AS id, TIME AS seconds, DB AS db, INFO AS info
+    FROM information_schema.PROCESSLIST WHERE COMMAND <> 'Sleep'"""
+# Each session has a share of the budget for parsing. A crowd's statements are mostly alike up to their first values,
+# by when they have named their tables, and those that are alike come once and pool their shares.
+_STATEMENTS = f"""
+    SELECT /*+ NO_MERGE(heads) */ GROUP_CONCAT(id, ',', IFNULL(seconds, 0)), db,
+        LEFT(MIN(head), COUNT(*) * {{share}}), MAX(size)
+    FROM (
+        SELECT id, seconds, CAST(db AS BINARY) AS db, LENGTH(info) AS size, LEFT(info, LEAST({MAX_STATEMENT_LENGTH},
+            GREATEST({{share}}, IFNULL(NULLIF(LOCATE(' WHERE ', info), 0), LOCATE('VALUES', info))))) AS head
+        FROM (SELECT id, seconds, db, CAST(info AS BINARY) AS info FROM ({{source}}) listed WHERE id IN ({{ids}})) busy
+    ) heads GROUP BY db, SHA2(head, 256)"""
+# The latest end is this very statement's, and so the present.
 _EVENTS = """
-    SELECT THREAD_ID, IF(END_EVENT_ID IS NULL, TIMER_WAIT, NULL), CAST(IF(END_EVENT_ID, SQL_TEXT, '') AS BINARY)
-    FROM performance_schema.events_statements_current WHERE NESTING_EVENT_LEVEL = 0 AND THREAD_ID IN ({})"""
+    SELECT THREAD_ID, IF(END_EVENT_ID IS NULL, TIMER_WAIT, NULL),
+        (SELECT MAX(TIMER_END) FROM performance_schema.events_statements_current) / 1 - TIMER_END,
+        LEFT(CAST(IF(END_EVENT_ID, SQL_TEXT, '') AS BINARY), {share})
+    FROM performance_schema.events_statements_current WHERE NESTING_EVENT_LEVEL = 0 AND THREAD_ID IN ({threads})"""
 CANNOT_CONVERT = 3854  # MySQL 9's process list fails whole if any session's statement holds binary data.
 PICOSECONDS = 1e12
 
@@ -43,8 +57,9 @@ class Activity:
         self._capabilities = capabilities
         self._summary = summary
         # performance_schema keeps only a statement's first kilobyte, which an ORM fills before it names a table.
-        self._query = _PROCESS_LIST if not capabilities.threads or (whole and capabilities.process) else _THREADS
+        self._source = _PROCESS_LIST if not capabilities.threads or (whole and capabilities.process) else _THREADS
         self._asked: set[int] = set()
+        self.timed: set[int] = set()  # Idle sessions whose age is exact.
         self.statements: dict[int, Statement] = {}
 
     def read(self, sessions: Collection[int]) -> dict[int, Statement]:
@@ -53,29 +68,42 @@ class Activity:
         new = (summary.group_of.keys() & sessions) - self._asked
         self._asked |= new
         if busy := [session for session in new if not summary.group_of[session].idle]:
-            for session, seconds, schema, raw in self._running(listed(busy)):
-                self._keep(session, text(raw), text(schema), max(seconds or 0, 0))
+            for joined, schema, head, size in self._running(busy):
+                raw, figures = text(head), numbers(joined)
+                redacted = redact(raw, MYSQL, is_cut=bool(size) and size > len(head))
+                for session, seconds in zip(figures[::2], figures[1::2], strict=True):
+                    self.statements[session] = Statement(raw, redacted, text(schema), max(seconds, 0))
         if new and self._capabilities.statement_events:
             self._read_events([thread for thread, session in summary.id_of_thread.items() if session in new])
         return {session: self.statements[session] for session in sessions if session in self.statements}
 
-    def _running(self, sessions: str) -> Sequence[tuple[Any, ...]]:
+    def tables_of(self, statement: Statement) -> list[Table]:
+        """As the server's lock tables spell them."""
+        tables = tables_in(statement.text, statement.schema)
+        if self._capabilities.variables["lower_case_table_names"] == "0":
+            return tables
+        return [(schema.lower(), name.lower()) for schema, name in tables]
+
+    def _running(self, sessions: Collection[int]) -> Sequence[tuple[Any, ...]]:
+        chosen = {"ids": listed(sessions), "share": share_of_budget(len(sessions))}
         try:
-            return self._connection.query(self._query.format(sessions))
+            return self._connection.query(_STATEMENTS.format(source=self._source, **chosen))
         except QueryError as error:
             if error.code != CANNOT_CONVERT or not self._capabilities.threads:
                 raise
-            return self._connection.query(_THREADS.format(sessions))
+            return self._connection.query(_STATEMENTS.format(source=_THREADS, **chosen))
 
     def _read_events(self, threads: list[int]) -> None:
         summary = self._summary
-        for thread, running_for, finished in self._connection.query(_EVENTS.format(listed(threads))):
+        query = _EVENTS.format(threads=listed(threads), share=share_of_budget(len(threads)))
+        for thread, running_for, ended_ago, finished in self._connection.query(query):
             session = summary.id_of_thread[thread]
             if summary.group_of[session].idle:
-                self._keep(session, text(finished), "", summary.seconds_of[session])
+                raw, seconds = text(finished), summary.seconds_of[session]
+                if ended_ago is not None:  # MySQL's process list counts idleness from the last statement's start.
+                    seconds = min(max(float(ended_ago) / PICOSECONDS, 0), seconds + 1)
+                    self.timed.add(session)
+                self.statements[session] = Statement(raw, redact(raw, MYSQL), "", seconds)
             elif running_for is not None and (statement := self.statements.get(session)):
                 # The process list counts whole seconds from the session's clock, which SET timestamp moves.
                 statement.seconds = summary.seconds_of[session] = min(running_for / PICOSECONDS, statement.seconds + 1)
-
-    def _keep(self, session: int, raw: str, schema: str, seconds: float) -> None:
-        self.statements[session] = Statement(raw, redact(raw, MYSQL), schema, seconds)

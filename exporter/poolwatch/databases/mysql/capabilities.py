@@ -14,7 +14,7 @@ from poolwatch.model.database import Dialect, Source
 _VARIABLES = """SHOW GLOBAL VARIABLES WHERE Variable_name IN (
     'version', 'performance_schema', 'performance_schema_max_metadata_locks', 'performance_schema_max_table_handles',
     'thread_handling', 'hostname', 'port', 'socket', 'admin_port', 'extra_port', 'bind_address', 'skip_networking',
-    'slow_query_log', 'basedir')"""
+    'slow_query_log', 'basedir', 'lower_case_table_names')"""
 _MDL = "wait/lock/metadata/sql/mdl"
 _NESTED = "statement/sp/stmt"
 _SWITCHED_ON = f"""
@@ -50,6 +50,13 @@ class Capabilities:
     stored_programs: bool  # Whether it shows that one runs a statement.
     connect_attributes: bool
     lock_errors: Literal["error_summary", "innodb_metrics"] | None
+    has_primary: bool  # Whether it is set up to replicate, even if that is stopped.
+
+    @property
+    def long_row_queues(self) -> bool:
+        """Whether it lists transactions, and finds one's blockers, at no cost to writers however many wait."""
+        version = tuple(map(int, re.findall(r"\d+", self.variables["version"])[:3]))
+        return self.row_locks == "data_lock_waits" and version >= (8, 4, 2)
 
 
 def is_mariadb(variables: Mapping[str, str]) -> bool:
@@ -162,6 +169,7 @@ def probe(connection: Connection) -> Capabilities:
         stored_programs,
         schema_on and readable("performance_schema.session_connect_attrs"),
         lock_errors,
+        bool(attempt("SELECT 1 FROM performance_schema.replication_connection_configuration")),
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from heapq import nlargest
+from math import inf
 from time import monotonic
 
 from poolwatch.databases.collecting import Collectors
@@ -13,16 +14,19 @@ from poolwatch.databases.mysql.capabilities import (
     MYSQL,
     Capabilities,
     cancel_statement,
+    is_mariadb,
     probe,
     right_to_cancel,
 )
 from poolwatch.databases.mysql.clients import Clients
 from poolwatch.databases.mysql.connection import Connection, connect
 from poolwatch.databases.mysql.details import Details
-from poolwatch.databases.mysql.innodb import MAX_ROW_WAITERS, InnoDB, Transactions, read_transaction_events
+from poolwatch.databases.mysql.innodb import Transactions
 from poolwatch.databases.mysql.lock_info import read_inferred_waits
 from poolwatch.databases.mysql.metadata_locks import read_metadata_waits
 from poolwatch.databases.mysql.open_tables import read_open_table_waits
+from poolwatch.databases.mysql.row_locks import Reading, RowLocks
+from poolwatch.databases.mysql.row_queues import RowQueues
 from poolwatch.databases.mysql.sessions import SessionStates
 from poolwatch.databases.mysql.status import with_lock_errors, with_status
 from poolwatch.databases.mysql.summary import KINDS, SessionSummary, read_summary
@@ -57,8 +61,8 @@ _UNKNOWN_VARIABLE = 1193
 class Collector:
     def __init__(self, target: Target) -> None:
         self._target = target
-        self._collectors = Collectors(target.name)
-        self._innodb = InnoDB()
+        self.collectors = Collectors(target.name)
+        self._row_locks = RowLocks(self.collectors)
         self._clock = WaitClock()
         self._connection: Connection | None = None  # The one that the capabilities were found on.
         self._capabilities: Capabilities | None = None
@@ -83,7 +87,7 @@ class Collector:
         return connection
 
     def snapshot(self, connection: Connection, *, detail: bool = False) -> DatabaseSnapshot:
-        run = self._collectors.run
+        run = self.collectors.run
         if connection is not self._connection:  # It may have other grants, or reach another server.
             self._connection, self._capabilities = connection, None
             self._details, self._clients = Details(), Clients()
@@ -96,15 +100,14 @@ class Collector:
             else DatabaseSnapshot(name)
         )
         db = run("status", lambda: with_status(db, connection, can)) or db
-        row_waiters = db.locks.waiters.get("row")
-        if can and (can.threads or can.process):
-            db = self._with_sessions(db, connection, can, detail)
+        seen = self._with_sessions(db, connection, can, detail) if can and (can.threads or can.process) else None
+        db = seen or replace(db, locks=_counted_only(db))
         if can and (source := can.lock_errors):
             db = run("lock_errors", lambda: with_lock_errors(db, connection, source)) or db
-        runs = self._collectors.finish()
+        runs = self.collectors.finish()
         if not all(one.success for one in runs) or any(not wait.blockers for wait in db.locks.waits):
             self._probe_after = EARLY_PROBE_SECONDS
-        return replace(db, collectors=runs, locks=_whole_or_partial(_with_row_count(db.locks, row_waiters)))
+        return replace(db, collectors=runs, locks=_whole_or_partial(db.locks))
 
     def task_table(self, connection: Connection, table: TaskTable) -> TaskTableSample:
         return read_task_table(connection, table)
@@ -122,29 +125,28 @@ class Collector:
 
     def _with_sessions(
         self, db: DatabaseSnapshot, connection: Connection, can: Capabilities, detail: bool
-    ) -> DatabaseSnapshot:
-        run, target, row_waiters = self._collectors.run, self._target, db.locks.waiters.get("row")
+    ) -> DatabaseSnapshot | None:
+        run, if_late, target = self.collectors.run, self.collectors.if_late, self._target
         looked_at = monotonic()
         summary = run("sessions", lambda: read_summary(connection, threads=can.threads))
         if summary is None:
-            return db
+            return None
         activity = Activity(connection, can, summary, whole=bool(target.core_tables))
-        transactions, row_waits = self._read_innodb(connection, can, summary, row_waiters)
-        waits = merge_waits(
-            [*self._read_locks(connection, can, summary, activity, transactions), *(row_waits or ())], summary
-        )
+        rows = self._row_locks.read(connection, can, summary, db.locks.waiters.get("row"))
+        other_waits = self._read_locks(connection, can, summary, activity, rows.transactions)
+        waits = merge_waits([*other_waits, *rows.queues.waits], summary)
 
         slow = summary.running_longer_than(target.slow_query_seconds)
         blockers = set().union(*(wait.blockers for wait in waits))
-        wanted = (
-            set(summary.group_of) if detail else blockers.union(summary.maybe_ddl, slow if target.core_tables else ())
-        )
-        # On a scrape, nothing is made of an idle session's last statement.
-        statements = run(
-            "statements", lambda: activity.read([one for one in wanted if detail or not summary.is_idle(one)])
-        )
-        states = SessionStates(summary, waits, transactions)
-        sessions = states.describe(wanted | blockers, statements or {})
+        key = blockers.union(summary.maybe_ddl)
+        crowd = set(summary.group_of if detail else slow if target.core_tables else ()) - key
+        holding_rows = set().union(*(wait.blockers for wait in rows.queues.waits))
+        # On a scrape, an idle session's last statement matters only for how long it has kept a row since.
+        asked = [one for one in key if detail or one in holding_rows or not summary.is_idle(one)]
+        statements = run("statements", lambda: activity.read(asked))
+        others = run("other_statements", lambda: activity.read(crowd), skip=if_late()) if crowd else {}
+        states = SessionStates(summary, waits, rows.transactions)
+        sessions = states.describe(key | crowd, activity.statements)
         subjects = [
             one
             for one in _remedy_subjects(sessions, blockers, detail)
@@ -152,47 +154,27 @@ class Collector:
         ]
         sessions |= run("session_details", lambda: self._details.add_to(subjects, connection, can, summary)) or {}
         if detail:
-            sessions |= run("clients", lambda: self._clients.add_to(sessions, connection, can, summary)) or {}
+            clients = run("clients", lambda: self._clients.add_to(sessions, connection, can, summary), skip=if_late())
+            sessions |= clients or {}
         locks = locks_from(self._clock.with_ages(waits, summary, looked_at, monotonic()), KINDS)
-        if row_waiters != 0 and not row_waits:
+        if rows.waiters != rows.queues.waiters:
             # Any busy holder may itself be in the unread queue for a row, and so be a victim.
             certain = {one.id for one in sessions.values() if one.state != "active" or one.kind == "ddl"}
             locks = replace(locks, roots=tuple(root for root in locks.roots if root.session_id in certain))
 
-        running = ((one.text, one.schema) for one in map((statements or {}).get, slow) if one)
+        running = ((one.text, one.schema) for one in map(activity.statements.get, slow) if one)
+        has_statements = statements is not None and others is not None
         return replace(
             states.with_counts(db),
-            locks=locks,
+            role="replica" if can.has_primary or summary.appliers else "primary",
+            appliers=summary.appliers,
+            idle_error_seconds=_idle_error(can, summary, holding_rows - activity.timed),
+            locks=_with_row_count(locks, rows),
             sessions=sessions,
             slow_queries_running=len(slow),
-            core_table_slow_queries_running={} if statements is None else count_by_table(running, target.core_tables),
+            core_table_slow_queries_running=count_by_table(running, target.core_tables) if has_statements else {},
             oldest_ddl_seconds=None if statements is None else oldest_ddl_seconds(sessions.values()),
         )
-
-    def _read_innodb(
-        self, connection: Connection, can: Capabilities, summary: SessionSummary, row_waiters: int | None
-    ) -> tuple[Transactions | None, list[LockWait] | None]:
-        run, innodb = self._collectors.run, self._innodb
-        skip = ""
-        if row_waiters is None:
-            skip = "the number of row-lock waiters, which sets its cost, is unknown"
-        elif row_waiters > MAX_ROW_WAITERS:
-            skip = f"{row_waiters} sessions wait for rows; above {MAX_ROW_WAITERS} this read would stall writes"
-        elif row_waiters:
-            innodb.wait_until_fresh()
-        transactions = row_waits = None
-        if can.transaction_events and (skip or not can.process):
-            transactions = run("transactions", lambda: read_transaction_events(connection, summary), costly=True)
-        elif can.process:
-            transactions = run("transactions", lambda: innodb.transactions(connection), costly=True, skip=skip)
-        if source := can.row_locks:
-            row_waits = run(
-                "row_locks",
-                lambda: innodb.row_waits(connection, source, summary) if row_waiters else [],
-                costly=True,
-                skip=skip,
-            )
-        return transactions, row_waits
 
     def _read_locks(
         self,
@@ -202,7 +184,7 @@ class Collector:
         activity: Activity,
         transactions: Transactions | None,
     ) -> Sequence[LockWait]:
-        run = self._collectors.run
+        run = self.collectors.run
 
         def metadata_waits() -> list[LockWait]:
             if not summary.anyone_waits_for("metadata", "global", "user"):
@@ -221,6 +203,13 @@ class Collector:
         return waits
 
 
+def _idle_error(can: Capabilities, summary: SessionSummary, untimed: set[int]) -> float:
+    """MariaDB's process list counts whole seconds. MySQL's also counts the last statement, and so its own wait."""
+    if not any(one == PREPARED or summary.is_idle(one) for one in untimed):
+        return 0
+    return 1 if is_mariadb(can.variables) and PREPARED not in untimed else inf
+
+
 def _remedy_subjects(sessions: Mapping[int, Session], blockers: set[int], detail: bool) -> list[Session]:
     """Blockers and waiting DDL; and in detail, for guard, the oldest running statements."""
     running = [one for one in sessions.values() if detail and one.state == "active" and one.kind in ("select", "ddl")]
@@ -229,17 +218,26 @@ def _remedy_subjects(sessions: Mapping[int, Session], blockers: set[int], detail
     return [sessions[one] for one in blockers | queued | oldest]
 
 
-def _with_row_count(locks: Locks, row_waiters: int | None) -> Locks:
-    """The server's counter is exact even where the waits themselves are too costly to read."""
-    if row_waiters is None:
+def _with_row_count(locks: Locks, rows: Reading) -> Locks:
+    """There is a count even where the waits themselves are too costly to read."""
+    if rows.waiters is None:
         return locks
     ages = [wait.oldest_seconds for wait in locks.waits if wait.kind == "row"]
-    oldest: dict[LockKind, float] = {"row": max(ages, default=0.0)} if ages or not row_waiters else {}
+    oldest: dict[LockKind, float] = {"row": max(ages, default=0.0)} if ages or not rows.waiters else {}
     return replace(
         locks,
-        waiters={**locks.waiters, "row": row_waiters},
+        waiters={**locks.waiters, "row": rows.waiters},
         oldest_wait_seconds={**locks.oldest_wait_seconds, **oldest},
+        transactions=rows.queues.transactions,
     )
+
+
+def _counted_only(db: DatabaseSnapshot) -> Locks:
+    """With no list of sessions, the server's fuzzy count of row waiters can be checked only against those that run."""
+    if db.threads_running is None:
+        return db.locks
+    waiters = min(db.locks.waiters["row"], max(db.threads_running - 1, 0))
+    return _with_row_count(Locks(), Reading(None, RowQueues(), waiters))
 
 
 def _whole_or_partial(locks: Locks) -> Locks:

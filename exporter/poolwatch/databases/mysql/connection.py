@@ -103,6 +103,14 @@ class Connection:
             raise _unreachable(error) from None
         return rows
 
+    def query_bytes(self, sql: str) -> Sequence[tuple[Any, ...]]:
+        """For SHOW, whose text may be in no valid encoding, and cannot be cast."""
+        self._driver.use_unicode = False
+        try:
+            return self.query(sql)
+        finally:
+            self._driver.use_unicode = True
+
     def close(self) -> None:
         with suppress(pymysql.Error):
             self._driver.close()

@@ -17,13 +17,12 @@ from poolwatch.databases.mysql.forms import form_of
 from poolwatch.databases.mysql.summary import Group, SessionSummary
 from poolwatch.databases.mysql.values import listed, text
 from poolwatch.databases.redaction import CUT, MYSQL, redact
-from poolwatch.databases.statements import with_statement
+from poolwatch.databases.statements import share_of_budget, with_statement
 from poolwatch.model.database import Session
 
 # performance_schema cuts a statement at its first foreign byte without a sign, and has no event's definer.
-_PROCESS_LIST = f"""
-    SELECT ID, CAST(USER AS BINARY), CAST(HOST AS BINARY), CAST(LEFT(INFO, {MAX_STATEMENT_LENGTH}) AS BINARY)
-    FROM information_schema.PROCESSLIST WHERE ID IN ({{}})"""
+_PROCESS_LIST = """SELECT ID, CAST(USER AS BINARY), CAST(HOST AS BINARY), CAST(LEFT(INFO, {length}) AS BINARY)
+    FROM information_schema.PROCESSLIST WHERE ID IN ({ids})"""
 # A stored program has a running event of its own, and one more for the statement that it is in.
 _TOP_LEVEL = """
     SELECT THREAD_ID, COUNT(*) = 1 AND MAX(EVENT_NAME) NOT REGEXP '/(sp|scheduler)/|call_procedure|compound_sql',
@@ -83,20 +82,21 @@ def _detailed(session: Session, group: Group, client: _Client, top_level: bool |
 
 
 def _read_clients(connection: Connection, can: Capabilities, ids: set[int]) -> dict[int, _Client]:
-    processes = _read_processes(connection, ids) if ids and can.process else {}
+    length = min(share_of_budget(len(ids)), MAX_STATEMENT_LENGTH)
+    processes = _read_processes(connection, ids, length) if ids and can.process else {}
     programs = read_programs(connection, can, ids)
     clients = {}
     for session in ids:
         (user, host, raw), program = processes.get(session, ("", "", "")), programs.get(session, "")
         is_backup = bool(_BACKUP_PROGRAMS.fullmatch(program) or _BACKUP_STATEMENTS.match(raw))
-        statement = redact(raw, MYSQL) + CUT * (len(raw) >= MAX_STATEMENT_LENGTH)
+        statement = redact(raw, MYSQL, is_cut=len(raw) >= length)
         clients[session] = _Client(user, host_and_port(host)[0], program, is_backup, statement)
     return clients
 
 
-def _read_processes(connection: Connection, ids: set[int]) -> dict[int, tuple[str, str, str]]:
+def _read_processes(connection: Connection, ids: set[int], length: int) -> dict[int, tuple[str, str, str]]:
     try:
-        rows = connection.query(_PROCESS_LIST.format(listed(ids)))
+        rows = connection.query(_PROCESS_LIST.format(ids=listed(ids), length=length))
     except QueryError as error:
         if error.code != CANNOT_CONVERT:
             raise

@@ -8,12 +8,12 @@ import re
 from collections import defaultdict
 
 from poolwatch.databases.mysql import lock_modes as modes
-from poolwatch.databases.mysql.activity import Activity, Statement
+from poolwatch.databases.mysql.activity import Activity
 from poolwatch.databases.mysql.connection import Connection
 from poolwatch.databases.mysql.lock_modes import Key, Queue
 from poolwatch.databases.mysql.summary import SessionSummary
 from poolwatch.databases.mysql.values import numbers, text
-from poolwatch.databases.statements import kind_of, tables_in
+from poolwatch.databases.statements import Table, kind_of
 from poolwatch.model.database import LockWait
 
 _HELD = """
@@ -21,6 +21,7 @@ _HELD = """
     FROM information_schema.METADATA_LOCK_INFO GROUP BY 1, 2, 3, 4"""
 _OBJECT_TYPES = {"Table metadata lock": "TABLE", "Backup lock": "BACKUP", "User lock": "USER LEVEL LOCK"}
 _BACKUP: Key = ("BACKUP", "", "")
+_LOCK_TYPE = re.compile(r"\b(READ|WRITE)(?: LOCAL| CONCURRENT)? ?(?:,|;|$|(?:NO)?WAIT\b)")
 _LOCK_NAME = re.compile(r"""GET_LOCK\s*\(\s*['"]([^'"\\]*)['"]\s*,""", re.IGNORECASE)
 
 
@@ -33,15 +34,17 @@ def read_inferred_waits(connection: Connection, summary: SessionSummary, activit
         for owner in queues[key].held[mode]:
             holdings[owner][key] = mode
 
-    statements = activity.read(summary.waiting_for("metadata", "global", "user"))
+    waiting = summary.waiting_for("metadata", "global", "user")
+    # Apart from the crowd, so that they are read whole however large it is.
+    statements = activity.read(waiting.intersection(summary.maybe_ddl)) | activity.read(waiting)
     # Strong requests are placed first, since the others queue behind them.
     for session in sorted(statements, key=lambda one: (kind_of(statements[one].text) not in ("ddl", "lock"), one)):
         statement = statements[session]
         match summary.group_of[session].waiting_for:
             case "metadata":
-                requests = _table_requests(statement, holdings[session])
+                requests = _table_requests(statement.text, activity.tables_of(statement), holdings[session])
             case "global":
-                requests = [(_BACKUP, _backup_mode(statement.text))]
+                requests = [(_BACKUP, mode) for mode in _backup_modes(statement.text, holdings[session].get(_BACKUP))]
             case _:
                 names = _LOCK_NAME.findall(statement.raw)
                 requests = [(("USER LEVEL LOCK", name, ""), modes.SNW) for name in names]
@@ -52,15 +55,20 @@ def read_inferred_waits(connection: Connection, summary: SessionSummary, activit
     return list(modes.waits_at(queues))
 
 
-def _table_requests(statement: Statement, held: dict[Key, str]) -> list[tuple[Key, str]]:
-    kind, upper = kind_of(statement.text), statement.text.upper()
+def _table_requests(statement: str, tables: list[Table], held: dict[Key, str]) -> list[tuple[Key, str]]:
+    kind, upper = kind_of(statement), statement.upper()
     if kind == "ddl" and (altering := [key for key, mode in held.items() if mode in (modes.SU, modes.SNW)]):
         return [(key, modes.X) for key in altering if key[0] == "TABLE"]
-    keys = [("TABLE", *table) for table in tables_in(statement.text, statement.schema)]
+    keys = [("TABLE", *table) for table in tables]
     if upper.startswith(("DROP", "RENAME", "TRUNCATE")) and " INDEX " not in upper:
         wanted = [modes.X] * len(keys)
+    elif upper.startswith("LOCK"):
+        # It opens every table first. Only then does it keep writers from those that it reads.
+        locks = list(zip(keys, _LOCK_TYPE.findall(upper), strict=False))
+        opening = [(key, modes.SNRW if word == "WRITE" else modes.SR) for key, word in locks if key not in held]
+        return opening or [(key, modes.SRO) for key, word in locks if word == "READ" and held[key] == modes.SR]
     elif kind == "lock":
-        wanted = [modes.SNRW if "WRITE" in upper and " READ" not in upper else modes.SR] * len(keys)
+        wanted = [modes.SR] * len(keys)
     else:
         # When in doubt the weaker mode is taken, which can only blame fewer sessions.
         writes = kind == "other" or upper.endswith("FOR UPDATE")
@@ -69,9 +77,13 @@ def _table_requests(statement: Statement, held: dict[Key, str]) -> list[tuple[Ke
     return [(key, mode) for key, mode in zip(keys, wanted, strict=False) if key not in held]
 
 
-def _backup_mode(statement: str) -> str:
-    if statement.upper().startswith("BACKUP"):
-        return ""  # Each stage wants a different mode.
-    if statement.upper().startswith("FLUSH"):
-        return modes.BACKUP_READ_LOCK
-    return "BACKUP_DDL" if kind_of(statement) == "ddl" else "BACKUP_COMMIT"
+def _backup_modes(statement: str, held: str | None) -> list[str]:
+    """In the order in which it would ask for them."""
+    upper = statement.upper()
+    if upper.startswith("BACKUP"):
+        return []  # Each stage wants a different mode.
+    if upper.startswith("FLUSH"):
+        return [modes.BACKUP_COMMIT_LOCK if held == modes.BACKUP_READ_LOCK else modes.BACKUP_READ_LOCK]
+    if kind_of(statement) == "ddl":
+        return ["BACKUP_DDL"]
+    return ["BACKUP_COMMIT"] if held or upper.startswith(("COMMIT", "XA")) else [modes.BACKUP_WRITE, "BACKUP_COMMIT"]

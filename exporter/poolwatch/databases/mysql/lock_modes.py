@@ -11,14 +11,14 @@ SWLP, SU, SRO, SNW = "SHARED_WRITE_LOW_PRIO", "SHARED_UPGRADABLE", "SHARED_READ_
 SNRW, X = "SHARED_NO_READ_WRITE", "EXCLUSIVE"
 
 # MariaDB has one backup lock in place of MySQL's global and commit locks.
-BACKUP_WRITE, BACKUP_READ_LOCK = "BACKUP_TRANS_DML", "BACKUP_FTWRL1"
-_READ_LOCKS = {BACKUP_READ_LOCK, "BACKUP_FTWRL2"}
+BACKUP_WRITE, BACKUP_READ_LOCK, BACKUP_COMMIT_LOCK = "BACKUP_TRANS_DML", "BACKUP_FTWRL1", "BACKUP_FTWRL2"
+_READ_LOCKS = {BACKUP_READ_LOCK, BACKUP_COMMIT_LOCK}
 _WRITES = {BACKUP_WRITE, "BACKUP_DML", "BACKUP_SYS_DML", "BACKUP_DDL", "BACKUP_ALTER_COPY"}
 _BACKUP_WRITERS_WAIT_FOR = {
     **dict.fromkeys(_WRITES, _READ_LOCKS),
     "BACKUP_DML": {*_READ_LOCKS, "BACKUP_FLUSH", "BACKUP_WAIT_FLUSH", "BACKUP_WAIT_DDL", "BACKUP_WAIT_COMMIT"},
     "BACKUP_DDL": {*_READ_LOCKS, "BACKUP_WAIT_DDL", "BACKUP_WAIT_COMMIT", "BACKUP_BLOCK_DDL"},
-    "BACKUP_COMMIT": {"BACKUP_FTWRL2", "BACKUP_WAIT_COMMIT"},
+    "BACKUP_COMMIT": {BACKUP_COMMIT_LOCK, "BACKUP_WAIT_COMMIT"},
 }
 
 # A requested mode, to the modes that stop it when another session holds them.
@@ -36,7 +36,7 @@ _HELD_CONFLICTS = {
     X: {IX, S, SH, SR, SW, SWLP, SU, SRO, SNW, SNRW, X},
     **_BACKUP_WRITERS_WAIT_FOR,
     BACKUP_READ_LOCK: _WRITES,
-    "BACKUP_FTWRL2": {*_WRITES, "BACKUP_COMMIT"},
+    BACKUP_COMMIT_LOCK: {*_WRITES, "BACKUP_COMMIT"},
 }
 # And to the modes that go before it while they are only waiting. This is what makes readers pile up behind an ALTER.
 _QUEUED_CONFLICTS = {
@@ -53,7 +53,7 @@ _QUEUED_CONFLICTS = {
 }
 
 _KINDS: dict[str, LockKind] = {
-    **dict.fromkeys(("GLOBAL", "COMMIT", "BACKUP", "BACKUP LOCK"), "global"),
+    **dict.fromkeys(("GLOBAL", "COMMIT", "BACKUP", "BACKUP LOCK", "BACKUP TABLES"), "global"),
     **dict.fromkeys(("USER LEVEL LOCK", "LOCKING SERVICE"), "user"),
 }
 

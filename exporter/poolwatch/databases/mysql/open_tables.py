@@ -7,7 +7,7 @@ from poolwatch.databases.mysql.activity import Activity
 from poolwatch.databases.mysql.connection import Connection
 from poolwatch.databases.mysql.summary import SessionSummary
 from poolwatch.databases.mysql.values import numbers, table_label, text
-from poolwatch.databases.statements import Table, kind_of, tables_in
+from poolwatch.databases.statements import Table, kind_of
 from poolwatch.model.database import LockKind, LockWait
 
 _HANDLES = """
@@ -47,7 +47,7 @@ def _flush_blame(
     statements = activity.read(waiting.union(*holders.values()))
     for waiter in waiting & statements.keys():
         statement = statements[waiter]
-        named = tables_in(statement.text, statement.schema)
+        named = activity.tables_of(statement)
         is_flush = kind_of(statement.text) == "lock" and statement.text.upper().startswith("FLUSH")
         # Whoever opened a table later has the new copy of it, and holds up nobody.
         earlier = {

@@ -15,6 +15,7 @@ class SessionStates:
     def __init__(self, summary: SessionSummary, waits: Sequence[LockWait], transactions: Transactions | None) -> None:
         self._summary = summary
         self._waiting: set[int] = set().union(*(wait.sessions for wait in waits))
+        self._holds_rows = {one for wait in waits if wait.kind == "row" for one in (*wait.blockers, *wait.suspects)}
         self._transactions = transactions
         self._transaction_ages = transactions.seconds if transactions else {}
 
@@ -30,7 +31,8 @@ class SessionStates:
             # It began to wait after the summary, whose age and statement are therefore not this wait's.
             return Session(session, group.user, state, 0.0)
         if group.idle:
-            state = "idle_in_transaction" if session in self._transaction_ages else "idle"
+            is_open = session in self._transaction_ages or session in self._holds_rows
+            state = "idle_in_transaction" if is_open else "idle"
         seconds = statement.seconds if statement else max(self._summary.seconds_of[session], 0)
         rows = self._transactions.rows_changed.get(session) if self._transactions else None
         found = Session(session, group.user, state, seconds, system=group.system, rows_changed=rows)

@@ -25,14 +25,18 @@ def with_status(db: DatabaseSnapshot, connection: Connection, can: Capabilities 
     status = {name: int(value) for name, value in connection.query(_STATUS)}
     # MariaDB shows the pool's counters, as zeros, even when it has no pool.
     has_pool = can and can.variables.get("thread_handling") == "pool-of-threads"
+    ((limit, *read_only),) = connection.query("SELECT @@max_connections, @@read_only, @@innodb_read_only")
+    # The count of row waiters is fuzzy, and unsigned: below zero it wraps around.
+    counted = status["Innodb_row_lock_current_waits"]
     return replace(
         db,
+        read_only=any(value not in (0, "OFF") for value in read_only),
         connections=status["Threads_connected"],
-        connections_max=connection.query("SELECT @@max_connections")[0][0],
+        connections_max=limit,
         connections_refused=status["Connection_errors_max_connections"],
         connections_aborted=status["Aborted_connects"] + status["Aborted_clients"],
         threads_running=status["Threads_running"],
-        locks=Locks({"row": status["Innodb_row_lock_current_waits"]}),
+        locks=Locks({"row": counted if 0 < counted < 2**31 else 0}),
         slow_queries=status["Slow_queries"] if can and counts_slow_queries(can.variables) else None,
         thread_pool_threads=status["Threadpool_threads"] if has_pool else None,
         thread_pool_idle_threads=status["Threadpool_idle_threads"] if has_pool else None,

@@ -1,5 +1,6 @@
 """Every session, in one read. They are kept in groups, so a thousand waiters cost little more than one."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -39,11 +40,16 @@ _KINDS_BY_STATE: dict[str, LockKind] = {
     "Waiting for global read lock": "global",
     "Waiting for commit lock": "global",
     "Waiting for backup lock": "global",
+    "Waiting for table backup lock": "global",  # Percona Server's LOCK TABLES FOR BACKUP.
+    "Waiting for acl cache lock": "metadata",
+    "Waiting for column statistics lock": "metadata",
+    "Waiting for spatial reference system lock": "metadata",
     "Waiting for table flush": "flush",
     "Waiting for table level lock": "table",
     "User lock": "user",
     "Waiting for locking service lock": "user",
 }
+_REPLICATION = re.compile(r"/(?:slave|replica|rpl_parallel)|applier|^Slave_")  # In a thread's name, or its command.
 _SYSTEM_USERS = (SYSTEM_USER, "rdsadmin")
 KINDS: tuple[LockKind, ...] = ("metadata", "global", "flush", "table", "user")
 
@@ -68,6 +74,7 @@ class Group:
 class SessionSummary:
     groups: Sequence[Group]
     maybe_ddl: Sequence[int]
+    appliers: frozenset[int]  # Replication's threads on a replica, of which the receiver waits for no lock.
 
     @cached_property
     def group_of(self) -> dict[int, Group]:
@@ -96,6 +103,10 @@ class SessionSummary:
     def anyone_waits_for(self, *kinds: LockKind) -> bool:
         return any(group.waiting_for in kinds for group in self.groups)
 
+    def may_wait_for_rows(self, *, but: int) -> int:
+        busy = (group for group in self.groups if group.in_statement or not self.appliers.isdisjoint(group.ids))
+        return sum(len(group.ids) - (but in group.ids) for group in busy if not group.waiting_for)
+
     def is_idle(self, session: int) -> bool:
         return session in self.group_of and self.group_of[session].idle
 
@@ -110,15 +121,21 @@ class SessionSummary:
         return found
 
 
+def awaited_in(state: str) -> LockKind | None:
+    return _KINDS_BY_STATE.get(state) or ("metadata" if state.endswith(" metadata lock") else None)
+
+
 def read_summary(connection: Connection, *, threads: bool) -> SessionSummary:
-    groups, maybe_ddl = [], []
+    groups, maybe_ddl, appliers = [], [], []
     for key, figures in read_groups(connection, _THREADS if threads else _PROCESS_LIST):
         thread_name, user, command, state, is_candidate = key
-        if "slave" in thread_name or "replica" in thread_name:
+        # With no thread names, MySQL shows them as the system user connecting.
+        if _REPLICATION.search(thread_name + command) or (user, command) == (SYSTEM_USER, "Connect"):
             user = SYSTEM_USER
+            appliers += figures[::3]
         in_event = thread_name == _EVENT_WORKER
         command = "Query" if in_event else "Daemon" if thread_name.endswith("/event_scheduler") else command
-        kind = _KINDS_BY_STATE.get(state) or ("metadata" if state.endswith(" metadata lock") else None)
+        kind = awaited_in(state)
         if command == "Daemon" and not kind:
             continue
         system = user in _SYSTEM_USERS or command in ("Daemon", "Binlog Dump", "Binlog Dump GTID")
@@ -130,4 +147,4 @@ def read_summary(connection: Connection, *, threads: bool) -> SessionSummary:
         groups.append(Group(user, idle, system, in_event, logging_in, in_statement, kind, *columns))
         if is_candidate and not idle:
             maybe_ddl += groups[-1].ids
-    return SessionSummary(groups, maybe_ddl)
+    return SessionSummary(groups, maybe_ddl, frozenset(appliers))

@@ -9,8 +9,8 @@ from poolwatch.databases.postgresql.connection import Connection
 from poolwatch.databases.postgresql.forms import form_of
 from poolwatch.databases.postgresql.summary import AWAITED, IS_SYSTEM, USER, Prepared, state_of
 from poolwatch.databases.redaction import CUT, POSTGRESQL, redact
-from poolwatch.databases.statements import kind_of, with_statement
-from poolwatch.model.database import PREPARED, CancelScope, Session
+from poolwatch.databases.statements import kind_of, share_of_budget, with_statement
+from poolwatch.model.database import PREPARED, CancelScope, Session, Transaction
 
 # When a statement began, in microseconds. With the process id, it tells that statement from every other.
 STARTED = "(extract(epoch FROM query_start) * 1e6)::bigint"
@@ -24,6 +24,12 @@ SELECT pid, {USER}, state, {AWAITED}, {IS_SYSTEM},
     CASE WHEN backend_type <> 'client backend' THEN backend_type ELSE application_name END, host(client_addr),
     greatest(client_port, 0)
 FROM unnest('{{{{{{pids}}}}}}'::int[]) AS wanted, pg_stat_get_activity(wanted) WHERE pid <> pg_backend_pid()
+"""
+# A role that cannot see when a transaction began can still see its number. A wait starts afresh behind each holder.
+_TRANSACTIONS = """
+SELECT pid, coalesce((extract(epoch FROM xact_start) * 1e6)::bigint, backend_xid::text::bigint),
+    date_part('epoch', now() - query_start)
+FROM pg_stat_get_activity(NULL) WHERE pid = ANY ('{{{pids}}}')
 """
 _MAX_ASKED_BY_ID = 100  # The server goes through all sessions to find each one. NULL asks for all at once.
 _BACKUP_PROGRAMS = re.compile(r"pg_dump|pg_basebackup|pgbackrest|barman|wal-g", re.IGNORECASE)
@@ -48,16 +54,24 @@ class Process(NamedTuple):
 
     @property
     def statement(self) -> str:
-        text = redact(self.query, POSTGRESQL)
-        return text + CUT if self.is_cut and text and not text.endswith(CUT) else text
+        return redact(self.query, POSTGRESQL, is_cut=self.is_cut)
+
+    def cut_to(self, length: int) -> "Process":
+        return self if len(self.query) <= length else self._replace(query=self.query[:length], is_cut=True)
 
 
-def read_processes(connection: Connection, pids: Collection[int] | None) -> dict[int, Process]:
-    """At least these, but for any that have left. None is everyone."""
+def read_processes(connection: Connection, pids: Collection[int] | None, key: Collection[int]) -> dict[int, Process]:
+    """At least these, but for any that have left. None is everyone. The `key` ones have a budget of their own."""
     if pids is not None and not pids:
         return {}
     asked = "NULL" if pids is None or len(pids) > _MAX_ASKED_BY_ID else ",".join(map(str, pids))
-    return {row[0]: Process._make(row) for row in connection.query(_PROCESSES.format(pids=asked))}
+    rows = connection.query(_PROCESSES.format(pids=asked))
+    return {row[0]: Process._make(row).cut_to(share_of_budget(len(key if row[0] in key else rows))) for row in rows}
+
+
+def read_transactions(connection: Connection, pids: Collection[int]) -> dict[int, Transaction]:
+    rows = connection.query(_TRANSACTIONS.format(pids=",".join(map(str, pids))))
+    return {pid: Transaction(identity, max(seconds or 0.0, 0.0)) for pid, identity, seconds in rows}
 
 
 def prepared_session(prepared: Sequence[Prepared]) -> Session:
@@ -74,7 +88,8 @@ def session_of(process: Process, *, waits: bool, wants_strong_lock: bool, holds_
     main = next((one for one in statements if kind_of(one) == "ddl"), text)
     state = state_of(process.state, process.awaited)
     seconds = None if process.seconds is None else max(process.seconds, 0.0)
-    state = "waiting" if waits and state == "unknown" else state
+    if state == "unknown" and (waits or (process.system and process.program == "startup")):
+        state = "waiting" if waits else "replaying"
     session = with_statement(Session(process.pid, process.user, state, seconds, system=process.system), main)
     still_waits = waits and session.state == "waiting"
     # Such as a DO block, or a function that truncates.
@@ -96,5 +111,5 @@ def session_of(process: Process, *, waits: bool, wants_strong_lock: bool, holds_
         host=process.host or "",
         client_port=process.port,
         is_backup=bool(_BACKUP_PROGRAMS.match(process.program or "")),
-        rows_changed=0 if state != "unknown" and not process.has_xid else None,
+        rows_changed=0 if state not in ("unknown", "replaying") and not process.has_xid else None,
     )

@@ -1,16 +1,19 @@
 """One snapshot of a PostgreSQL server, from collectors that each fail alone."""
 
+import logging
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
 
 from poolwatch.databases.collecting import Collectors
-from poolwatch.databases.engine import QueryError
+from poolwatch.databases.engine import QueryError, UnreachableError
 from poolwatch.databases.lock_graph import locks_from
 from poolwatch.databases.postgresql import activity, locks, server
 from poolwatch.databases.postgresql.activity import Process
-from poolwatch.databases.postgresql.connection import Connection, connect
+from poolwatch.databases.postgresql.connection import THROUGH_POOLER, Connection, connect
+from poolwatch.databases.postgresql.standby import Standby
 from poolwatch.databases.postgresql.summary import Prepared, SessionSummary, read_prepared
 from poolwatch.databases.postgresql.table_names import TableNames
 from poolwatch.databases.postgresql.task_tables import read_task_table
@@ -27,6 +30,9 @@ from poolwatch.model.database import (
     TaskTableSample,
 )
 
+log = logging.getLogger(__name__)
+
+OLDEST_VERSION = 14  # It added the time at which a wait began.
 DIALECT = Dialect(
     engine="postgresql",
     cancel="SELECT pg_cancel_backend(<id>)",
@@ -41,16 +47,31 @@ _CANCEL = "SELECT pg_cancel_backend(pid) FROM pg_stat_get_activity({pid}) WHERE 
 class Collector:
     def __init__(self, target: Target) -> None:
         self._target = target
-        self._collectors = Collectors(target.name)
+        self.collectors = Collectors(target.name)
         self._address = ""
         self._table_names, self._deadlocks = TableNames(), server.DeadlockCounter()
+        self._standby = Standby()
         self._started: dict[int, int | None] = {}  # The statements of the last snapshot.
 
     def connect(self) -> Connection:
-        return connect(self._target)
+        connection = connect(self._target)
+        if refusal := _refusal(connection):
+            connection.close()
+            raise UnreachableError("error", refusal)
+        if connection.may_be_pooled and not self._address:
+            log.warning("%s: %s", self._target.name, THROUGH_POOLER)
+        return connection
 
     def snapshot(self, connection: Connection, *, detail: bool = False) -> DatabaseSnapshot:
-        target, run = self._target, self._collectors.run
+        try:
+            return self._snapshot(connection, detail)
+        except UnreachableError as error:
+            if error.reason == "timeout" and connection.may_be_pooled:  # That is no proof that the server is down.
+                raise UnreachableError("error", f"{error}. {THROUGH_POOLER}") from None
+            raise
+
+    def _snapshot(self, connection: Connection, detail: bool) -> DatabaseSnapshot:
+        target, run = self._target, self.collectors.run
         if connection.peer_address != self._address:  # Another server has its own oids and counts.
             self._address = connection.peer_address
             self._table_names, self._deadlocks = TableNames(), server.DeadlockCounter()
@@ -61,7 +82,10 @@ class Collector:
             target.name,
             dialect=DIALECT,
             version=connection.version,
-            addresses=frozenset([self._address]),
+            # A pooler's clients know other process ids than the server's.
+            addresses=frozenset([self._address] if not facts or facts.is_direct else []),
+            role=facts.server_role if facts else None,
+            read_only=facts.read_only if facts else None,
             sources=facts.sources(tracks_everyone=not (summary and summary.misses_some)) if facts else (),
             connections=summary.counts.total() + 1 if summary else None,
             connections_max=facts.connections_max if facts else None,
@@ -76,24 +100,36 @@ class Collector:
         no_visits = self._against_visits(is_nearly_full)
         run("table_names", lambda: self._table_names.look_up(connection, relations, no_visits=no_visits))
 
+        is_standby = db.role == "replica" and "sessions" in seen
+        replay = run("replay", lambda: self._standby.read(connection)) if is_standby else None
+        conflicts = replay.conflicts if replay else ()
+
         slow = summary.slow if summary and target.core_tables else []
         wanted = {*(summary.maybe_ddl if summary else ()), *(table.blockers | table.wants_strong_lock if table else ())}
+        wanted.update(*(wait.blockers + wait.suspects for wait in conflicts))
         asked = None if detail else wanted.union(slow, self._table_names.witnesses(relations))
-        processes = run("statements", lambda: activity.read_processes(connection, asked))
+        processes = run("statements", lambda: activity.read_processes(connection, asked, wanted))
         sessions = _sessions(processes or {}, wanted, prepared, table, detail=detail)
         self._started = {pid: one.started for pid, one in (processes or {}).items()}
 
+        waits = [replace(wait, blockers=tuple(sessions.keys() & wait.blockers)) for wait in conflicts]
         if table:
-            waits = list(table.waits(self._table_names.names(relations, processes or {}), sessions))
-            found = locks_from(waits, locks.KINDS)
+            waits += table.waits(self._table_names.names(relations, processes or {}), sessions)
+        if table or (counts and not any(counts.values())):
+            found = locks_from(waits, (*locks.KINDS, "recovery") if replay else locks.KINDS)
         else:
             found = Locks(counts, {kind: 0.0 for kind, count in counts.items() if not count})
+        if queued := {one for wait in waits if wait.kind == "row" for one in wait.sessions + wait.blockers}:
+            transactions = run("transactions", lambda: activity.read_transactions(connection, queued))
+            found = replace(found, transactions=transactions or {})
+        if replay:
+            db = replace(db, appliers=replay.appliers, primary=replay.primary)
         if summary and {"sessions", "activity"} <= seen:
             db = summary.with_counts(db, prepared)
             if processes is not None:
                 by_table, oldest_ddl = self._by_core_table(slow, processes), oldest_ddl_seconds(sessions.values())
                 db = replace(db, core_table_slow_queries_running=by_table, oldest_ddl_seconds=oldest_ddl)
-        return replace(db, locks=found, sessions=sessions, collectors=self._collectors.finish())
+        return replace(db, locks=found, sessions=sessions, collectors=self.collectors.finish())
 
     def task_table(self, connection: Connection, table: TaskTable) -> TaskTableSample:
         return read_task_table(connection, table)
@@ -112,7 +148,7 @@ class Collector:
     ) -> locks.LockTable | None:
         """Reading pg_locks briefly stops all locking on the server, so it is left alone while nobody waits."""
         is_calm = bool(counts) and not any(counts.values())
-        return self._collectors.run(
+        return self.collectors.run(
             "locks", lambda: None if is_calm else locks.LockTable(connection, leaders), costly=True
         )
 
@@ -128,6 +164,14 @@ class Collector:
         for schema, tables in groupby(sorted(self._target.core_tables), itemgetter(0)):
             counts |= count_by_table(((one, schema) for one in statements), list(tables))
         return counts
+
+
+def _refusal(connection: Connection) -> str:
+    if connection.is_pgbouncer_console:
+        return "this is PgBouncer's console, and not a server; write the URL with pgbouncer://"
+    if (major := re.match(r"\d+", connection.version)) and int(major[0]) < OLDEST_VERSION:
+        return f"this is PostgreSQL {connection.version}, and poolwatch reads {OLDEST_VERSION} and newer"
+    return ""
 
 
 def _sessions(

@@ -29,6 +29,7 @@ _LIMITS = (
 _REASONS: tuple[tuple[DownReason, str], ...] = (
     ("full", "too many clients|too many connections|connection slots|could not fork|no more connections"),
     ("login", "authentication failed|no password supplied|not permitted to log in|permission denied|CONNECT privilege"),
+    ("login", "FATAL: not allowed|no such (?:user|database)"),  # PgBouncer's.
     ("login", '(?:role|database) ".*" does not exist|pg_hba.conf.*SSL encryption|valid client certificate'),
     ("tls", "SSL|TLS|certificate"),
     ("login", "pg_hba.conf"),
@@ -36,6 +37,11 @@ _REASONS: tuple[tuple[DownReason, str], ...] = (
     ("refused", "Connection refused|No such file|the database system is"),
 )
 DENIED = "42501"
+THROUGH_POOLER = (
+    "This address is a pooler's, where poolwatch queues with the clients that it watches."
+    " Give the server's own address, and watch a PgBouncer as a target of its own, with pgbouncer://."
+)
+_MAX_PID = 2**22
 _ERROR_FIELDS = (pq.DiagnosticField.SQLSTATE, pq.DiagnosticField.MESSAGE_PRIMARY, pq.DiagnosticField.MESSAGE_DETAIL)
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)  # Neither needs a descriptor of its own.
 
@@ -58,6 +64,7 @@ class Connection:
         info = self._driver.info
         self.session_id = info.backend_pid
         self.version = (info.parameter_status("server_version") or "").partition(" ")[0]
+        self.is_pgbouncer_console = self.version.endswith("/bouncer")
         self._place = {"host": info.host, "hostaddr": info.hostaddr, "port": info.port}
         socket = f"{info.host}/.s.PGSQL.{info.port}"
         self.peer_address = f"{info.hostaddr}:{info.port}" if info.hostaddr else os.path.realpath(socket)
@@ -72,8 +79,12 @@ class Connection:
 
     def query(self, sql: str) -> list[tuple[Any, ...]]:
         """The last statement's rows. psycopg's own calls would wait for a silent server for ever."""
+        return self.query_named(sql)[1]
+
+    def query_named(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+        """With the columns' names."""
         try:
-            result = self._exchange(self._encode(_LIMITS + sql))
+            result = self._exchange(self._encode(sql if self.is_pgbouncer_console else _LIMITS + sql))
         except (psycopg.Error, OSError) as error:
             self.close()
             raise _unreachable(error) from None
@@ -87,7 +98,13 @@ class Connection:
             raise QueryError(f"{message}: {why}" if why and code == DENIED else message, code)
         rows = Transformer(self._driver)
         rows.set_pgresult(result)
-        return rows.load_rows(0, result.ntuples, tuple)
+        names = [(result.fname(column) or b"").decode(self._encoding) for column in range(result.nfields)]
+        return names, rows.load_rows(0, result.ntuples, tuple)
+
+    @property
+    def may_be_pooled(self) -> bool:
+        """Known without a query, which may queue: a pooler's process ids are random, and Linux's are small."""
+        return not 0 < self.session_id <= _MAX_PID
 
     def identifier(self, name: str) -> str:
         return bytes(pq.Escaping(self._driver.pgconn).escape_identifier(self._encode(name))).decode(self._encoding)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from poolwatch.databases.postgresql.connection import Connection
-from poolwatch.model.database import Source
+from poolwatch.databases.postgresql.connection import THROUGH_POOLER, Connection
+from poolwatch.model.database import ServerRole, Source
 
 # reserved_connections came with version 16. The view pg_stat_database would compute 30 figures to give this one.
 _SERVER = """
@@ -11,9 +11,13 @@ SELECT quote_ident(current_user), pg_has_role('pg_read_all_stats', 'USAGE'), cur
     current_setting('track_activities')::bool,
     current_setting('max_connections')::int - current_setting('superuser_reserved_connections')::int
         - coalesce(current_setting('reserved_connections', true)::int, 0),
-    array_agg(oid), array_agg(pg_stat_get_db_deadlocks(oid))
+    pg_is_in_recovery(), current_setting('default_transaction_read_only')::bool,
+    array_agg(oid), array_agg(pg_stat_get_db_deadlocks(oid)), pg_backend_pid()
 FROM pg_database
 """
+# The monitor's own role or connection may well be set to read only, which says nothing of the server.
+_SET_FOR_ALL = """SELECT source NOT IN ('user', 'database user', 'client', 'session') FROM pg_settings
+    WHERE name = 'default_transaction_read_only'"""
 _RIGHT_TO_CANCEL = "SELECT quote_ident(current_user), pg_has_role('pg_signal_backend', 'USAGE')"
 
 
@@ -24,6 +28,9 @@ class Server:
     tracks_activities: bool
     connections_max: int  # What ordinary roles may use.
     deadlocks: int | None
+    server_role: ServerRole
+    read_only: bool
+    is_direct: bool  # A pooler makes up a process id for each client.
 
     def sources(self, *, tracks_everyone: bool) -> tuple[Source, ...]:
         grant = f"GRANT pg_read_all_stats TO {self.role};"
@@ -32,6 +39,9 @@ class Server:
             _source("sessions", "other roles' sessions and transactions", self.reads_all_stats, grant),
             _source("activity", "what each session is doing", self.tracks_activities and tracks_everyone, tracking),
             _source("deadlocks", "the count of deadlocks", self.deadlocks is not None, _turn_on("track_counts")),
+            _source(
+                "direct", "the server while a pooler in front of it is full", self.is_direct, f"-- {THROUGH_POOLER}"
+            ),
         )
 
 
@@ -51,9 +61,14 @@ class DeadlockCounter:
 
 
 def read_server(connection: Connection, counter: DeadlockCounter) -> Server:
-    ((role, reads_all, counts, tracks, limit, databases, deadlocks),) = connection.query(_SERVER)
+    ((role, reads_all, counts, tracks, limit, standby, read_only, databases, deadlocks, pid),) = connection.query(
+        _SERVER
+    )
     total = counter.total(dict(zip(databases, deadlocks, strict=True)))
-    return Server(role, reads_all, tracks, limit, total if counts else None)
+    read_only = standby or (read_only and connection.query(_SET_FOR_ALL)[0][0])
+    server_role: ServerRole = "replica" if standby else "primary"
+    is_direct = pid == connection.session_id
+    return Server(role, reads_all, tracks, limit, total if counts else None, server_role, read_only, is_direct)
 
 
 def _source(name: str, shows: str, available: bool, fix: str) -> Source:

@@ -22,7 +22,7 @@ def settings_for(target: Target) -> dict[str, str]:
 
     psycopg resolves hosts itself, and does not look in a service file. So it is told what libpq found there.
     """
-    given = _parse(target.url)
+    given = parse_url(target.url)
     refuse_stray_password(target, given)
     found = _as_libpq_completes(given)
     if not re.fullmatch(r"[\d,]*", found.get("port", "")):
@@ -48,7 +48,7 @@ def _address(host: str, port: str) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def _parse(url: str) -> dict[str, str]:
+def parse_url(url: str) -> dict[str, str]:
     rest = url.partition("://")[2]
     if _AMBIGUOUS.match(rest) or "\0" in rest:
         raise ConfigError(f"the URL can be read in two ways; {_ESCAPES}")

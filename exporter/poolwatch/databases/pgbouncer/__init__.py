@@ -1,0 +1,1 @@
+"""PgBouncer, read through its admin console."""
