@@ -9,7 +9,7 @@ from poolwatch.diagnosis.crowds import Crowd, Crowds, blamed, story
 from poolwatch.diagnosis.findings import Finding, Step, Subject, facts, severity
 from poolwatch.diagnosis.observation import Observation
 from poolwatch.diagnosis.queues import LISTENER_WAIT_SECONDS
-from poolwatch.diagnosis.trends import upper_bound
+from poolwatch.diagnosis.trends import Trend, upper_bound
 from poolwatch.diagnosis.words import code, count, share, span
 
 _SEPARATE_POOL = Step("Give subtasks a pool of their own, so that no task waits for one that is queued behind it.")
@@ -19,7 +19,8 @@ _NEVER_ENDED_SECONDS = 20.0  # For a pool with no task to compare with.
 
 def executor_findings(seen: Observation, trend: Executor, crowds: Crowds) -> Iterator[Finding]:
     pool, workers = trend.now, crowds.workers(trend.now.name)
-    serves_requests = any(one.now.executor == pool.name for one in seen.listeners)
+    if serves_requests := any(one.now.executor == pool.name for one in seen.listeners):
+        trend = Trend([*trend.points[:-1], (trend.points[-1][0], replace(pool, has_callers=True))])
     jam = _deadlock(trend, workers)
     if not jam and (
         jam := _stall(seen, trend, workers) or _all_hung(trend, workers) or backlog_finding(trend, workers)

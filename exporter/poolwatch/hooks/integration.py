@@ -39,7 +39,7 @@ class Integration:
     name_made: Callable[[Any, FrameType], Name] = lambda pool, frame: None
     # Names that this library gives its pools, with those that they are reported under.
     renames: Mapping[str, str] = field(default_factory=dict)
-    # What its functions of these names wait for, where it has ways of waiting of its own.
+    # What its functions or modules of these names wait for, where it has ways of waiting of its own.
     waits: Mapping[str, WaitKind] = field(default_factory=dict)
     # Other packages that call this one for the application. Their frames are skipped, as this one's always are.
     wrappers: Sequence[str] = ()

@@ -50,7 +50,7 @@ class _Sample:
         self._workers = {
             ident: one for ident, one in PROCESS.workers.copy().items() if is_everything or one[0] in trackers
         }
-        self._thread_of = {worker: ident for ident, worker in self._workers.items()}
+        self._thread_of = {key: ident for ident, (_, key) in self._workers.items()}
         self._real = [ident for ident in reversed(self._threads) if ident not in PROCESS.own_threads]  # Oldest first.
         self._subjects = {ident: _Subject() for ident in self._real}
         self._loops: dict[Any, LoopTracker] = {}
@@ -78,10 +78,11 @@ class _Sample:
     def _note(self, tracker: object) -> None:
         if isinstance(tracker, OperationTracker):
             for run, since in tracker.runs.since.copy().items():
-                if owner := getattr(run, "owner", None):
-                    facts = self._subject(owner).facts
-                    if "operation" not in facts or since < facts["since"]:  # The outermost.
-                        facts |= {"operation": tracker.name, "since": since}
+                # A run either knows its owner, or is itself an executor's task.
+                owner = getattr(run, "owner", None)
+                subject = self._subject(owner) if owner else self._subjects.get(self._thread_of.get(run, 0))
+                if subject and ("operation" not in subject.facts or since < subject.facts["since"]):  # The outermost.
+                    subject.facts |= {"operation": tracker.name, "since": since}
         elif isinstance(tracker, ConnectionTracker):
             for ticket in tracker.waiting():
                 self._subject(ticket.owner).pool_waited_for = tracker.name
@@ -159,7 +160,7 @@ class _Sample:
         threads: list[int] = []
         tasks: list[Any] = []
         if subject.request and (subtask := subject.request.subtask):
-            threads += filter(None, [self._thread_of.get((subtask[0], subtask[1]()))])
+            threads += filter(None, [self._thread_of.get(subtask[1]())])
         if has_gil():
             waited_for = getattr(subject.runner, "_fut_waiter", None)
             tasks += (one for one in getattr(waited_for, "_children", [waited_for]) if hasattr(one, "get_coro"))

@@ -25,13 +25,14 @@ class Ticket:
         self._task = None
         if _WORKERS and (worker := _WORKERS.get(thread := threading.get_ident())):
             # Not the task itself, whose result may be the very connection, which must stay collectable.
-            self._task = (thread, worker[0].running.since.get(worker[1]))
+            self._task = (thread, id(worker[1]), worker[0].running.since.get(worker[1]))
 
     @property
     def executor(self) -> "ExecutorTracker | None":
         """The one whose task asked for the connection, while that task runs."""
-        worker = _WORKERS.get(self._task[0]) if self._task else None
-        return worker[0] if worker and self._task and worker[0].running.since.get(worker[1]) == self._task[1] else None
+        if not (self._task and (worker := _WORKERS.get(self._task[0]))):
+            return None
+        return worker[0] if self._task[1:] == (id(worker[1]), worker[0].running.since.get(worker[1])) else None
 
     @property
     def holder(self) -> Owner:

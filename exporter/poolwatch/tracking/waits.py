@@ -57,8 +57,12 @@ def library_part(frames: Sequence[str]) -> int:
 def wait_in(frames: Sequence[str], below: Wait) -> Wait:
     """`below` is what the kernel says of a thread, or the socket that a coroutine's or a greenlet's frames lead to."""
     calls = [(module_at(path_of(frame)), frame.rpartition(" in ")[2]) for frame in frames[library_part(frames) :]]
-    if any(function in _CONSUMING for _, function in calls):
-        return Wait("idle")
+    is_called_by_the_application = own_frame(frames) is not None
+    for module, function in calls[:1] if is_called_by_the_application else calls:
+        if function in _CONSUMING:
+            return Wait("idle")
+        if (library := LOADED.get(module.partition(".")[0])) and module in library.waits:
+            return Wait(library.waits[module])
     # The outermost of the standard library's last run of frames: Queue.get, and not the Condition.wait that it calls.
     kind: WaitKind = "unknown"
     index = len(calls)
@@ -66,7 +70,7 @@ def wait_in(frames: Sequence[str], below: Wait) -> Wait:
         kind, index = kind if found == "unknown" else found, index - 1
     if below.kind == "socket" and kind in ("socket", *_PLUMBING):
         return below
-    if kind == "idle" and index and own_frame(frames) is not None and calls[index][0] in ("queue", "asyncio.queues"):
+    if kind == "idle" and index and is_called_by_the_application and calls[index][0] in ("queue", "asyncio.queues"):
         return Wait("slot", calls[index - 1][0].partition(".")[0])  # The library's own queue, and no consumer's.
     return below if kind == "unknown" else Wait(kind)
 
