@@ -3,12 +3,13 @@
 import json
 import os
 import signal
+from contextlib import closing
 
 import pytest
 
 from tests.run.services import NOT_UP_YET, script
 from tests.servers.http import get
-from tests.servers.processes import wait_until
+from tests.servers.processes import free_port, wait_until
 from tests.servers.redis import redis_server
 
 
@@ -38,6 +39,25 @@ def test_a_call_that_holds_the_gil_is_an_outage_with_its_line_and_a_stop_is_told
             program.process.kill()
 
     assert (frozen["severity"], frozen["site"]) == ("critical", f"{tmp_path}/program.py:5")
+
+
+def test_a_forked_worker_that_calls_its_own_server_is_told_so(tmp_path):
+    port = free_port()
+    source = f"""
+        import urllib.request
+        def app(environ, start_response):
+            urllib.request.build_opener(urllib.request.ProxyHandler({{}})).open("http://127.0.0.1:{port}/")
+        if __name__ == "__main__":
+            import os, sys
+            os.execv(sys.executable, [sys.executable, "-m", "gunicorn", "-t90", "-b127.0.0.1:{port}", "program:app"])
+    """
+    with script(tmp_path, source, HOME=str(tmp_path)) as program:
+        program.port = port
+        with closing(wait_until(lambda: program.send("/"), ignoring=NOT_UP_YET)):
+            stalled = first_finding(program, "stalled")
+        os.killpg(program.process.pid, signal.SIGKILL)
+
+    assert f"worker waits for this very server, `127.0.0.1:{port}`, at `program.py:3`" in stalled["story"]
 
 
 def test_greenlets_name_their_peer_and_line(tmp_path):

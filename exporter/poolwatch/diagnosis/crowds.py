@@ -51,7 +51,7 @@ class Crowd:
         pids = sorted({str(one.pid) for one in self.stacks})
         frames = self.stacks[0].frames
         line = self.site or (frames[-1] if frames else "")
-        return f"{f', at {place(line)}' if line else ''} (process {listed(pids)})"
+        return f"{f', at {place(line)}' if line else ''} (process{'es' * (len(pids) > 1)} {listed(pids)})"
 
     def doing(self, many: bool) -> str:
         return f"{self.why.verb[many]} {self.why.object}".strip()

@@ -127,12 +127,13 @@ def _stall(seen: Observation, trend: Executor, workers: Sequence[Crowd]) -> Find
     pool = trend.now
     stalled, usual = trend.age(pool.stalled_since), upper_bound(pool.run, 0.9)
     is_hung = any(one.is_hung for one in workers[:1])
+    least = thresholds.EXECUTOR_QUEUE_WAIT_SECONDS if is_hung else thresholds.EXECUTOR_BACKLOG_SECONDS
     if usual is not None and not (is_hung and pool.run.count == _timeouts(trend)):
-        limit = max(thresholds.EXECUTOR_BACKLOG_SECONDS, 3 * usual)
+        limit = max(least, 3 * usual)
     elif workers and not is_hung and is_a_batch(trend):
         return None
     else:
-        limit = thresholds.EXECUTOR_BACKLOG_SECONDS if is_hung else thresholds.EXECUTOR_STALLED_SECONDS
+        limit = least if is_hung else thresholds.EXECUTOR_STALLED_SECONDS
     if stalled <= limit:
         return None
     cpu = seen.cpu_cores

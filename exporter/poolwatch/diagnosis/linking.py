@@ -13,7 +13,11 @@ def linked(findings: Sequence[Finding]) -> list[Finding]:
     effects: dict[int, list[Finding]] = {id(one): [] for one in troubles}
     for finding in troubles:
         effects[id(_root(finding, upstream))].append(finding)
-    told = [one for one in findings if not one.is_trouble]
+    # What waits for the same thing as some trouble does has no excuse.
+    at_fault = {one.waits_for for one in troubles if one.waits_for}
+    told = [
+        one for one in findings if not one.is_trouble and not (one.severity == "info" and one.waits_for in at_fault)
+    ]
     for finding in troubles:
         if symptoms := effects[id(finding)]:
             told.append(_as_cause(finding, [one for one in symptoms if one is not finding]))

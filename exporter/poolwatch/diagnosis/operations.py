@@ -40,7 +40,7 @@ def operation_findings(seen: Observation, trend: Operation, crowds: Crowds, *, i
     )
     if not failing and (is_a_hog or not state):
         if pace and not is_a_hog:
-            yield _excused(operation.name, pace)
+            yield _excused(operation.name, pace, runs[0].key if runs else "")
         return
     crowd = blamed(runs) if pace else None
     site, suspect, advice = _database_suspect(seen, crowds, failed) if failing else ("", "", "")
@@ -103,7 +103,7 @@ def _slowed_by(seen: Observation, trend: Operation, crowd: Crowd | None, state: 
     ]
 
 
-def _excused(name: str, pace: Sequence[str]) -> Finding:
+def _excused(name: str, pace: Sequence[str], waits_for: str) -> Finding:
     return Finding(
         "operation-long",
         "info",
@@ -113,6 +113,7 @@ def _excused(name: str, pace: Sequence[str]) -> Finding:
         f"Operation {code(name)} takes long, which is taken to be its nature",
         " ".join((*pace, "It streams, waits for news, or has not been quicker since the process started.")),
         [Step("If it should be quick, this is an incident: start from what its runs wait for.")],
+        waits_for=waits_for,
     )
 
 

@@ -7,7 +7,7 @@ from poolwatch.hooks.integration import Integration
 from poolwatch.hooks.patching import Function, hide_frames, patch
 from poolwatch.runtime.faults import tell_once
 from poolwatch.tracking import asgi
-from poolwatch.tracking.requests import current
+from poolwatch.tracking.requests import current, note_error
 
 
 def _hook_route(is_mount: bool, call: Function) -> Function:
@@ -26,6 +26,7 @@ def _hook_route(is_mount: bool, call: Function) -> Function:
         try:
             await call(self, scope, receive, send)
         except BaseException as error:
+            note_error(error)  # Starlette answers 500 before it lets the error out.
             hide_frames(error)
             raise
 

@@ -28,6 +28,7 @@ else:
 new_lock = _thread.allocate_lock
 new_local = _thread._local
 thread_id = _thread.get_ident
+native_thread_id = _thread.get_native_id
 
 
 def sleep(seconds: float) -> None:

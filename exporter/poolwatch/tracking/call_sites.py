@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-from collections.abc import Sequence
 from enum import Enum
 from functools import lru_cache
 from types import CodeType, FrameType
@@ -94,7 +93,8 @@ def path_of(frame: str) -> str:
     return frame.rpartition(" in ")[0].rpartition(":")[0]
 
 
-def own_frame(frames: Sequence[str]) -> int | None:
+@lru_cache(256)
+def own_frame(frames: tuple[str, ...]) -> int | None:
     """The index of the application's innermost frame, in a stack as ThreadStack holds it."""
     installed = None
     for index in reversed(range(len(frames))):
@@ -109,6 +109,6 @@ def own_frame(frames: Sequence[str]) -> int | None:
     return installed
 
 
-def site_in(frames: Sequence[str]) -> str:
+def site_in(frames: tuple[str, ...]) -> str:
     index = own_frame(frames)
     return "" if index is None else frames[index].rpartition(" in ")[0]

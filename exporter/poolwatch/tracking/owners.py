@@ -4,7 +4,7 @@ import sys
 from typing import Any
 from weakref import ref
 
-from poolwatch.runtime.threads import new_local, thread_id
+from poolwatch.runtime.threads import native_thread_id, new_local, thread_id
 
 Owner = ref[Any]  # To a task, a greenlet or a ThreadToken.
 
@@ -15,10 +15,10 @@ _local = new_local()
 class ThreadToken:
     """Lives as long as its thread, whose id alone would be reused."""
 
-    __slots__ = ("__weakref__", "ident")
+    __slots__ = ("__weakref__", "ident", "native_id")
 
     def __init__(self) -> None:
-        self.ident = thread_id()
+        self.ident, self.native_id = thread_id(), native_thread_id()
 
 
 def current_owner() -> Owner:

@@ -19,19 +19,19 @@ from poolwatch.tracking.call_sites import site_in
 from poolwatch.tracking.connections import ConnectionTracker
 from poolwatch.tracking.loops import LoopTracker
 from poolwatch.tracking.operations import OperationTracker
-from poolwatch.tracking.owners import Owner, ident_of, is_thread
+from poolwatch.tracking.owners import Owner, ThreadToken, ident_of
 from poolwatch.tracking.registry import Registry, process_registry
 from poolwatch.tracking.requests import CURRENT, UNROUTED, Request
 from poolwatch.tracking.sockets import wait_among, with_host_name
 from poolwatch.tracking.waits import library_part, wait_in
 
-MAX_READ = 600  # Beyond this, each kind of work is sampled evenly, and one stack stands for several.
+MAX_READ = 150  # Beyond this, each kind of work is sampled evenly, and one stack stands for several.
 _MIN_READ = 5  # Of each kind.
 _MAX_HELPERS = 10
 _DEFINITE = ("socket", "pool", "child", "file", "computation")
 
 
-@dataclass
+@dataclass(slots=True)
 class _Subject:
     """One thread, task or greenlet, with what the trackers know of it."""
 
@@ -53,6 +53,7 @@ class _Sample:
         self._thread_of = {key: ident for ident, (_, key) in self._workers.items()}
         self._real = [ident for ident in reversed(self._threads) if ident not in PROCESS.own_threads]  # Oldest first.
         self._subjects = {ident: _Subject() for ident in self._real}
+        self._native_ids: dict[int, int] = {}
         self._loops: dict[Any, LoopTracker] = {}
         self._tasks_of: dict[Request, list[Any]] | None = None
         self._note_workers()
@@ -65,7 +66,9 @@ class _Sample:
             self._note(tracker)
 
     def _subject(self, owner: Owner) -> _Subject:
-        return self._subjects.setdefault(ident_of(owner), _Subject(None if is_thread(owner) else owner()))
+        if isinstance(found := owner(), ThreadToken):  # A server may make threads that `threading` does not know.
+            self._native_ids[found.ident], found = found.native_id, None
+        return self._subjects.setdefault(ident_of(owner), _Subject(found))
 
     def _note_workers(self) -> None:
         greenlets = {ident_of(request.owner): request.owner() for request in PROCESS.requests.copy()}
@@ -128,7 +131,7 @@ class _Sample:
         if ident in self._threads:
             top = self._threads[ident]
             found = top if isinstance(top, frames.Frames) else frames.of_frame(top)
-            if native_id := thread.native_id if thread else os.getpid() if len(self._real) == 1 else None:
+            if native_id := self._native_id(ident):
                 below, wakeups = syscalls.system_wait(native_id), syscalls.wakeups(native_id)
         elif not has_gil():
             found = frames.Frames()
@@ -154,6 +157,12 @@ class _Sample:
         return ThreadStack(
             os.getpid(), ident, name, "", found.lines, site, wait, loop=loop, is_thread=is_a_thread, wakeups=wakeups
         )
+
+    def _native_id(self, ident: int) -> int | None:
+        # After a fork, the main thread's object still has its parent's id.
+        if ident == threading.main_thread().ident or len(self._real) == 1:
+            return os.getpid()
+        return thread.native_id if (thread := self._known.get(ident)) else self._native_ids.get(ident)
 
     def _helpers(self, ident: int, subject: _Subject) -> list[ThreadStack]:
         """Work often only waits for a thread or for other tasks, which do it."""

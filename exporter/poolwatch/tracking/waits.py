@@ -1,7 +1,5 @@
 """What a stack waits for, from Python's own frames and then from the kernel or the socket."""
 
-from collections.abc import Sequence
-
 from poolwatch.hooks.index import LOADED
 from poolwatch.model.threads import Wait, WaitKind
 from poolwatch.tracking.call_sites import module_at, own_frame, path_of
@@ -48,13 +46,13 @@ _GO_BETWEENS = ("asyncio", "multiprocessing", "poolwatch", "selectors", "threadi
 _PLUMBING: tuple[WaitKind, ...] = ("event", "idle", "lock", "sleep", "unknown")
 
 
-def library_part(frames: Sequence[str]) -> int:
+def library_part(frames: tuple[str, ...]) -> int:
     """The index of the first frame that the application's innermost one called."""
     own = own_frame(frames)
     return 0 if own is None else own + 1
 
 
-def wait_in(frames: Sequence[str], below: Wait) -> Wait:
+def wait_in(frames: tuple[str, ...], below: Wait) -> Wait:
     """`below` is what the kernel says of a thread, or the socket that a coroutine's or a greenlet's frames lead to."""
     calls = [(module_at(path_of(frame)), frame.rpartition(" in ")[2]) for frame in frames[library_part(frames) :]]
     is_called_by_the_application = own_frame(frames) is not None
