@@ -1,6 +1,9 @@
+import gc
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
+from poolwatch.runtime.gil import has_gil
 from poolwatch.tracking.stacks import read_stacks
 from tests.servers.processes import wait_until
 
@@ -36,3 +39,20 @@ def test_reading_stacks_survives_threads_that_call_and_return_without_pause(eage
         finally:
             stop.set()
     assert seen > 0
+
+
+def test_reading_stacks_keeps_no_variable_alive(gate):
+    def hold(value):
+        gate.wait()
+
+    gc.disable()
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            held = weakref.ref(value := threading.Event())
+            pool.submit(hold, value)
+            del value
+            wait_until(lambda: "in hold" in str(read_stacks()))
+            gate.set()
+        assert held() is None or not has_gil()
+    finally:
+        gc.enable()

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from poolwatch.diagnosis.findings import Finding
 from poolwatch.diagnosis.observation import Observation, StackSample
-from poolwatch.diagnosis.stacks import StackGroup, group_stacks
+from poolwatch.diagnosis.stacks import StackGroup, group_stacks, size
 from poolwatch.monitor.sources import Application
 from poolwatch.runtime.single_flight import SingleFlight
 
@@ -16,6 +16,8 @@ SUSPICION_SECONDS = 10.0
 GAP_SECONDS = 0.5  # Between samples that are compared, to see what has not moved.
 DUMP_SAMPLES = 3
 _SLOW_SECONDS = 5.0
+_PER_SECOND = 600  # Even to list threads and tasks costs the program, so many are read less often.
+_MAX_SECONDS = 15.0
 _KEPT_SAMPLES = 4
 _KEPT_SECONDS = 25.0
 _PATIENCE_SECONDS = 5.0
@@ -40,7 +42,8 @@ class StackSampler:
             any(one.severity in ("critical", "warning") for one in findings)
             and seen.readings[-1].application.is_watched
         )
-        interval = TROUBLE_SECONDS if is_troubled else SUSPICION_SECONDS
+        crowd = size(before[-1].stacks) if before else 0
+        interval = max(TROUBLE_SECONDS if is_troubled else SUSPICION_SECONDS, min(crowd / _PER_SECOND, _MAX_SECONDS))
         if (is_troubled or _is_suspect(seen)) and not (self.samples and now - self.samples[-1].at < interval):
             is_comparable = self.samples and now - self.samples[-1].at < 2 * SUSPICION_SECONDS
             with suppress(Exception):  # The findings then say what they would need.

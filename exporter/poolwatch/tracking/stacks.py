@@ -43,9 +43,9 @@ class _Subject:
 
 
 class _Sample:
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: Registry, threads: dict[int, Any]) -> None:
         is_everything, trackers = registry is PROCESS.registry, set(registry.trackers)
-        self._threads: dict[int, Any] = sys._current_frames() if has_gil() else frames.dumped()
+        self._threads = threads
         self._known = {thread.ident: thread for thread in threading.enumerate()}
         self._workers = {
             ident: one for ident, one in PROCESS.workers.copy().items() if is_everything or one[0] in trackers
@@ -208,4 +208,8 @@ def _handed_on(own: ThreadStack, helpers: list[ThreadStack]) -> ThreadStack:
 
 def read_stacks(registry: Registry | None = None) -> list[ThreadStack]:
     """Every thread, with what that registry knows of it."""
-    return list(_Sample(registry or process_registry()).stacks())
+    threads: dict[int, Any] = sys._current_frames() if has_gil() else frames.dumped()
+    try:
+        return list(_Sample(registry or process_registry(), threads).stacks())
+    finally:
+        threads.clear()  # This frame is among them, and that cycle would keep every other frame's variables alive.
