@@ -74,7 +74,7 @@ def test_a_table_lock_is_the_one_cause_of_a_server_whose_threads_wait_on_it_thro
     ]
     web = replace(stalled(15, busy=3, max_workers=3, queued=20, run=took((99, 0.01))), name="gunicorn")
     route = OperationSnapshot("GET /", 1, duration=took((99, 0.01)), in_progress=3, oldest_at=NOW - 15)
-    listener = ListenerSnapshot(":8000", 1, 20, 2048, NOW - 15, "gunicorn")
+    listener = ListenerSnapshot(":8000", 1, 20, 2048, NOW - 15, executor="gunicorn")
 
     cause, *effects = findings(db, web, route, listener, stacks=workers)
 
@@ -91,6 +91,12 @@ def test_a_failing_route_is_no_symptom_of_an_unrelated_queue_and_comes_first():
     found = findings(swamped(10, **scene), broken, before=[swamped(9, **scene), route], seconds=1)
     assert [(one.kind, one.role) for one in found] == [("operation-failing", "cause"), ("draining", "cause")]
     assert "most with `KeyError`" in found[0].story
+
+
+def test_a_retry_loops_failures_are_its_symptom():
+    task = OperationSnapshot("charge", 1)
+    looping = replace(task, finished={"error": 200}, repeats={"task-7": 200})
+    assert [one.role for one in findings(looping, before=[task])] == ["cause", "effect"]
 
 
 def test_a_route_that_a_pool_refuses_is_that_pools_symptom():

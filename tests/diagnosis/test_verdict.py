@@ -98,7 +98,9 @@ def test_failures_from_before_the_window_are_not_held_against_an_operation():
         ([ExecutorSnapshot("jobs", 1, submitted=1)], ["nothing-watched"]),
         ([server()], ["nothing-watched"]),
         ([ExecutorSnapshot("jobs", 1, busy=1)], []),
-        ([ListenerSnapshot(":8000", 1, queued=0)], []),
+        ([ListenerSnapshot(":8000", 1, queued=0), EventLoopSnapshot("main", 1)], ["nothing-watched"]),
+        ([ListenerSnapshot(":8000", 1, queued=0, executor="gunicorn")], []),
+        ([ListenerSnapshot(":8000", 1, queued=0), ProcessSnapshot("", 1, read_at=NOW, records_requests=True)], []),
         ([QUICK, ProcessSnapshot("", 1, read_at=NOW, unwatched=("RQ",))], ["workers-unwatched"]),
     ],
 )

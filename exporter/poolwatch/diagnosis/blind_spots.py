@@ -17,10 +17,14 @@ def _blind(kind: str, link: Link, subject: str, headline: str, story: str, steps
 
 def _shows_work(seen: Observation) -> bool:
     """`run` finds pools that a program may never use, and their quiet says nothing of its real work."""
-    if seen.operations or seen.listeners or seen.broker_queues or seen.event_loops:
-        return True
     if not seen.is_under_run:
-        return bool(seen.executors or seen.connection_pools or seen.databases.snapshots)
+        return bool(
+            seen.operations or seen.event_loops or seen.executors or seen.connection_pools or seen.databases.snapshots
+        )
+    # A socket or an event loop alone proves nothing: a server may accept every request, and answer none.
+    has_a_framework = bool(seen.process and seen.process.now.records_requests)
+    if seen.operations or seen.broker_queues or any(one.now.executor or has_a_framework for one in seen.listeners):
+        return True
     return any(one.now.busy or one.window.increase(lambda pool: pool.submitted) for one in seen.executors) or any(
         one.now.in_use or one.window.increase(lambda pool: pool.acquire.count) for one in seen.connection_pools
     )
@@ -39,7 +43,7 @@ def application_blind_spots(seen: Observation, *, is_frozen: bool) -> Iterator[F
         yield _blind("workers-unwatched", "poolwatch", "", headline, story, [name_it])
     elif seen.is_under_run and not _shows_work(seen):
         story = (
-            "It has no listening socket or operation, and no pool of its has been used lately. It may be idle or hung."
+            "It has no known server or operation, and none of its pools has been used lately. It may be idle or hung."
         )
         steps = [Step("Read the thread dump."), name_it]
         yield _blind("nothing-watched", "poolwatch", "", "None of the program's work can be seen", story, steps)

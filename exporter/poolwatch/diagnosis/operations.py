@@ -44,7 +44,7 @@ def operation_findings(seen: Observation, trend: Operation, crowds: Crowds, *, i
         return
     crowd = blamed(runs) if pace else None
     site, suspect, advice = _database_suspect(seen, crowds, failed) if failing else ("", "", "")
-    because: list[Subject] = [*(failed.because if failing else ())]
+    because: list[Subject] = [*(failed.because if failing else ()), ("operation", operation.name)]  # Its retry loop.
     if crowd and crowd.because:
         because.append(crowd.because)
     if crowd and crowd.stacks[0].loop:

@@ -6,7 +6,7 @@ from poolwatch.diagnosis.findings import Finding, Step, Subject, facts, severity
 from poolwatch.diagnosis.observation import Observation
 from poolwatch.diagnosis.trends import Trend
 from poolwatch.diagnosis.waits import own_listener
-from poolwatch.diagnosis.words import code, count, share, span, wait
+from poolwatch.diagnosis.words import code, count, sentence, share, span, wait
 from poolwatch.model.brokers import BrokerQueueSnapshot
 from poolwatch.model.listeners import ListenerSnapshot
 
@@ -53,12 +53,13 @@ def broker_finding(trend: Trend[BrokerQueueSnapshot]) -> Finding | None:
         return Finding(
             "broker-unread", "blind", "risk", "broker", queue.name, f"Queue {name} cannot be read", story, steps
         )
-    waited, before = trend.age(queue.oldest_queued_at), trend.recent.before.queued
+    waited, before = trend.age(queue.oldest_queued_at or queue.backlogged_since), trend.recent.before.queued
     growth = 0 if before is None else queue.queued - before
     if waited <= BROKER_WAIT_SECONDS and not (growth > 0 and waited > thresholds.EXECUTOR_BACKLOG_SECONDS):
         return None
     headline = f"{count(queue.queued, 'task')} {wait(queue.queued)} in the broker's queue {name}"
-    oldest = f"{'at least ' * queue.age_is_lower_bound}{span(waited)}"
+    told = f"the oldest has waited {'at least ' * queue.age_is_lower_bound}{span(waited)}"
+    told = told if queue.oldest_queued_at else f"it has not been empty for {span(waited)}"
     return Finding(
         "broker-backlog",
         "warning",
@@ -68,11 +69,11 @@ def broker_finding(trend: Trend[BrokerQueueSnapshot]) -> Finding | None:
         headline,
         " ".join(
             facts(
-                f"The oldest has waited {oldest}.",
+                sentence(told),
                 growth and f"It has changed by {growth:+,} in {span(trend.recent.seconds)}.",
             )
         ),
         [Step("Throttle what sends these tasks, or add workers. Check that a worker takes from this queue.")],
         because=(("executor", queue.executor),),
-        harm=f"{headline}, the oldest for {oldest}",
+        harm=f"{headline}, and {told}",
     )

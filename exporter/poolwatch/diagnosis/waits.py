@@ -94,9 +94,11 @@ def _peer_name(wait: Wait) -> str:
 
 def own_listener(seen: Observation, wait: Wait) -> ListenerSnapshot | None:
     host, _, port = wait.peer.rpartition(":")
+    is_tcp = bool(host) and port.isdigit()
     for listener in (one.now for one in seen.listeners if wait.peer):
-        is_local = bool(host) and port.isdigit() and ip_address(host).is_loopback
-        if listener.name == wait.peer or (is_local and listener.name.endswith(f":{port}")):
+        if listener.name in (wait.peer, f"unix:{wait.peer}"):
+            return listener
+        if is_tcp and int(port) in listener.ports and ip_address(host).is_loopback:
             return listener
     return None
 

@@ -8,6 +8,7 @@ from typing import Any
 from poolwatch.errors import UnsupportedPoolError
 from poolwatch.hooks.integration import Integration, PoolClass, Trackers
 from poolwatch.hooks.patching import Function, patch, require
+from poolwatch.runtime.process import PROCESS
 from poolwatch.runtime.threads import on_own_thread
 from poolwatch.tracking.connections import ConnectionTracker, Library, PoolState
 from poolwatch.tracking.registry import Registry, process_registry
@@ -122,6 +123,7 @@ def _record_requests(module: Any) -> None:
 
         return recorded
 
+    PROCESS.records_requests = True
     patch(module.Application, "_handle", hook)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from poolwatch.hooks.integration import Integration, PoolClass, Trackers
 from poolwatch.hooks.patching import require
+from poolwatch.integrations.MySQLdb import remember_sessions
 from poolwatch.tracking.connections import ConnectionTracker, Library, PoolState
 from poolwatch.tracking.default_names import database, database_in
 from poolwatch.tracking.tracker import intercept, tracker_of
@@ -13,6 +14,7 @@ from poolwatch.tracking.tracker import intercept, tracker_of
 def _track(pool: Any) -> Trackers:
     from dbutils.pooled_db import PooledDB, TooManyConnectionsError
 
+    remember_sessions()
     require(pool, "_maxconnections", "_idle_cache", "_connections")
     intercept(PooledDB, "steady_connection", ConnectionTracker.open)
     intercept(PooledDB, "cache", ConnectionTracker.release)

@@ -20,7 +20,7 @@ from poolwatch.tracking import asgi, wsgi
 from poolwatch.tracking.connections import ConnectionTracker, Library, PoolState
 from poolwatch.tracking.default_names import chosen
 from poolwatch.tracking.discovery import track
-from poolwatch.tracking.requests import current
+from poolwatch.tracking.requests import current, note_error
 
 _REGEX_SYNTAX = re.compile(r"[(\[{\\*+?|]")
 
@@ -44,7 +44,16 @@ def _hook_routing(call: Function) -> Function:
     return resolve_request
 
 
+def _hook_errors(call: Function) -> Function:
+    def handle_uncaught_exception(request: Any, resolver: Any, exc_info: Any) -> Any:
+        note_error(exc_info[1])
+        return call(request, resolver, exc_info)
+
+    return handle_uncaught_exception
+
+
 def _follow_routes(module: Any) -> None:
+    patch(sys.modules["django.core.handlers.exception"], "handle_uncaught_exception", _hook_errors)
     patch(module.BaseHandler, "resolve_request", _hook_routing, direct=True)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from poolwatch.hooks.integration import Integration, Name, PoolClass, Trackers
 from poolwatch.hooks.patching import Function, hide_frames, patch, require
+from poolwatch.integrations.MySQLdb import remember_sessions
 from poolwatch.tracking.connections import ConnectionTracker, Library, PoolState
 from poolwatch.tracking.default_names import chosen, plain
 from poolwatch.tracking.tracker import intercept, tracker_at, tracker_of
@@ -105,6 +106,7 @@ def _recreate(tracker: _Tracker, recreate: Function, pool: Any) -> Any:
 def _track(pool: Any) -> Trackers:
     from sqlalchemy.pool import Pool, SingletonThreadPool, base
 
+    remember_sessions()
     require(pool, *(["_max_overflow"] if _is_queue(pool) else []))
     intercept(base._ConnectionRecord, "_ConnectionRecord__connect", _open, tracked_by="_ConnectionRecord__pool")
     intercept(base._ConnectionFairy, "detach", _detach, tracked_by="_pool")

@@ -29,7 +29,7 @@ BROKER_QUEUES: Subject[BrokerQueueSnapshot] = Subject(
     label="queue",
     label_value=lambda queue: queue.name,
     is_live=lambda queue: queue.members > 0,
-    is_partial=lambda queue: queue.queued is None,
+    is_partial=lambda queue: queue.queued is None or bool(queue.queued and queue.oldest_queued_at is None),
     metrics=(
         Metric(
             "queue_size",

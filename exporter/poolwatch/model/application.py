@@ -145,6 +145,7 @@ class ProcessSnapshot(Named):
     open_files: Count = 0
     read_at: Since = None
     unshared: AnyMember = False
+    records_requests: AnyMember = False  # It has a web framework whose requests would show as operations.
     unwatched: Annotated[tuple[str, ...], JOINED] = ()  # Frameworks that run workers which cannot be seen.
 
 

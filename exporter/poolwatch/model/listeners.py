@@ -28,5 +28,6 @@ class ListenerSnapshot(Named):
     queued: Most = None  # Connections that wait to be accepted.
     capacity: Most = None
     oldest_queued_at: Since = None
+    ports: Annotated[tuple[int, ...], JOINED] = ()  # Its name may have them masked.
     executor: First = ""  # The one whose queue already includes this one, if any does.
     claims: Annotated[tuple[Claim, ...], JOINED] = ()  # All that a worker publishes. No reader passes them on.

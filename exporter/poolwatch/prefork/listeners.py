@@ -96,6 +96,7 @@ class Listeners:
                 queued=sum(one.listener.queued for one in queues),
                 capacity=sum(one.listener.backlog for one in queues),
                 oldest_queued_at=min((one.arrivals[0] for one in queues if one.arrivals), default=None),
+                ports=tuple({one.listener.port for one in queues}),
                 executor=max(one.executor or "" for one in queues),
             )
             for name, queues in groups.items()

@@ -53,7 +53,7 @@ class Publisher:
         filters: Any = warnings.filters
         if _FORK_WARNING in filters:
             filters.remove(_FORK_WARNING)
-        if sys.version_info >= (3, 12) and _thread._count() <= 1:
+        if sys.version_info >= (3, 12) and _thread._count() <= max(len(PROCESS.own_threads), 1):
             filters.insert(0, _FORK_WARNING)
 
     def after_fork(self) -> None:

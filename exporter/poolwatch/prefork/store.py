@@ -219,10 +219,10 @@ def _retired(workers: dict[str, _Worker]) -> list[ApplicationSnapshot]:
 
 
 def _usage(pid: int) -> ProcessSnapshot:
-    """Read from outside, so that the program needs no psutil. The publisher's own thread and file are left out."""
+    """Read from outside, so that the program needs no psutil. The publisher's own thread and files are left out."""
     usage = ProcessSnapshot("")
     with suppress(psutil.Error):  # It has just ended; or, for its files, it is another user's by now.
         process = psutil.Process(pid)
         usage = replace(usage, resident_bytes=process.memory_info().rss, threads=max(process.num_threads() - 1, 1))
-        usage = replace(usage, open_files=max(process.num_fds() - 1, 0))
+        usage = replace(usage, open_files=max(process.num_fds() - 2, 0))
     return usage

@@ -13,6 +13,8 @@ import zlib
 from contextlib import suppress
 from time import monotonic_ns
 
+from poolwatch.runtime.descriptors import OwnDescriptor
+
 SUFFIX = ".worker"
 MAX_RECORD_BYTES = 64 << 20
 
@@ -27,7 +29,7 @@ class WorkerFile:
 
     def __init__(self, directory: str) -> None:
         self.directory = directory
-        self._descriptor = -1
+        self._file: OwnDescriptor | None = None
         self.after_fork()
 
     def after_fork(self) -> None:
@@ -38,48 +40,41 @@ class WorkerFile:
         with suppress(OSError):  # It matters only if there is something to report, and `write` then tries again.
             self._open()
 
-    def _status(self) -> os.stat_result | None:
-        """None if the program has closed the descriptor, and perhaps got its number for a file of its own."""
-        with suppress(OSError):
-            if os.path.samestat(found := os.fstat(self._descriptor), self._identity):
-                return found
-        return None
-
-    def _open(self) -> None:
-        if (status := self._status()) and status.st_nlink:  # A cleaner of temporary files may have removed it.
-            return
+    def _open(self) -> int:
+        # The program may have closed it, or a cleaner of temporary files removed it.
+        if self._file and (status := self._file.status()) and status.st_nlink:
+            return self._file.number
         self.close()
-        is_new = not os.path.exists(self._path)
-        path = f"{self._path}.new" if is_new else self._path
-        first = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        path = self._path if os.path.exists(self._path) else f"{self._path}.new"
+        file = OwnDescriptor(os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600))
         try:
-            self._identity: os.stat_result = os.fstat(first)
-            fcntl.flock(first, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(file.number, fcntl.LOCK_EX | fcntl.LOCK_NB)
             os.rename(path, self._path)  # Only now, or a reader would take it for a dead process's.
-            # Far above the program's own, whose numbers stay as they would be, and are unlikely to come to reuse it.
-            self._descriptor = fcntl.fcntl(first, fcntl.F_DUPFD_CLOEXEC, min(os.sysconf("SC_OPEN_MAX"), 1024) * 7 // 8)
-        finally:
-            os.close(first)
-        self._start, self._end = _FIRST_OFFSET, max(self._identity.st_size, _FIRST_OFFSET)
+        except OSError:
+            file.close()
+            raise
+        self._file, self._start, self._end = file, _FIRST_OFFSET, max(os.fstat(file.number).st_size, _FIRST_OFFSET)
+        return file.number
 
     def close(self) -> None:
-        if self._status():
-            os.close(self._descriptor)
-        self._descriptor = -1
+        if self._file:
+            self._file.close()
+        self._file = None
 
     def write(self, record: bytes) -> None:
-        self._open()
+        descriptor = self._open()
         if self._end == _FIRST_OFFSET:
-            os.ftruncate(self._descriptor, _FIRST_OFFSET)  # Takes no space, so even a full disk shows that it tried.
+            os.ftruncate(descriptor, _FIRST_OFFSET)  # Takes no space, so even a full disk shows that it tried.
         start = _FIRST_OFFSET if _FIRST_OFFSET + len(record) <= self._start else self._end
         written = 0
         while written < len(record):
-            written += os.pwrite(self._descriptor, record[written:], start + written)
-        os.pwrite(self._descriptor, _HEADER.pack(start, len(record), zlib.crc32(record)), 0)
+            written += os.pwrite(descriptor, record[written:], start + written)
+        os.pwrite(descriptor, _HEADER.pack(start, len(record), zlib.crc32(record)), 0)
         self._start, self._end = start, start + len(record)
 
     def stacks_asked_at(self) -> float:
-        question = os.pread(self._descriptor, _QUESTION.size, _HEADER.size) if self._status() else b""
+        file = self._file
+        question = os.pread(file.number, _QUESTION.size, _HEADER.size) if file and file.status() else b""
         return _QUESTION.unpack(question)[0] if len(question) == _QUESTION.size else 0.0
 
 

@@ -36,6 +36,7 @@ class Process:
         self.collection_timer: CollectionTimer | None = None
 
         # What is under way.
+        self.records_requests = False  # A web framework is hooked.
         self.unwatched: set[str] = set()  # Frameworks whose workers run here, and cannot be seen.
         self.workers: dict[int, Worker] = {}  # By thread id. Each thread writes only its own entry.
         self.waits: dict[Worker, Wait] = {}

@@ -31,6 +31,11 @@ _roles: dict[object, Role] = {}  # By module name.
 
 def is_library(module: str) -> bool:
     """Whether it is Python's, poolwatch's, or a library's that calls a pool for the application."""
+    return _is_library(module, len(LOADED))
+
+
+@lru_cache(4096)
+def _is_library(module: str, integrations_loaded: int) -> bool:
     package = module.partition(".")[0]
     if package == "poolwatch":
         return not module.startswith("poolwatch.demo.")

@@ -1,14 +1,22 @@
-"""The peer of a socket that a C library owns."""
+"""Asking about a socket that other code owns, such as a C library."""
 
 import _socket  # Neither gevent nor eventlet replaces it.
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from poolwatch.tracking.sessions import peer_address
 
 
-def peer_of(descriptor: int) -> str:
+@contextmanager
+def borrowed(descriptor: int) -> Iterator[_socket.socket]:
     # Told that it does not block, Python leaves its mode alone. Otherwise a default timeout would change that.
-    borrowed = _socket.socket(type=_socket.SOCK_STREAM | _socket.SOCK_NONBLOCK, fileno=descriptor)
+    socket = _socket.socket(type=_socket.SOCK_STREAM | getattr(_socket, "SOCK_NONBLOCK", 0), fileno=descriptor)
     try:
-        return peer_address(borrowed.getpeername())
+        yield socket
     finally:
-        borrowed.detach()
+        socket.detach()
+
+
+def peer_of(descriptor: int) -> str:
+    with borrowed(descriptor) as socket:
+        return peer_address(socket.getpeername())

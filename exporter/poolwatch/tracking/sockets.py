@@ -2,7 +2,6 @@
 
 import _socket
 import gc
-import os
 import struct
 import sys
 from collections.abc import Iterable, Iterator
@@ -11,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from poolwatch.model.threads import Wait
+from poolwatch.tracking.descriptors import borrowed
 from poolwatch.tracking.sessions import peer_address
 
 _SO_PEERNAME = 28  # Unlike getpeername(), it answers while the socket is still connecting.
@@ -22,14 +22,7 @@ _MAX_OBJECTS = 200
 
 def wait_on_descriptor(descriptor: int) -> Wait:
     """Raises OSError if it is no longer a socket."""
-    copy = os.dup(descriptor)
-    try:
-        # Told that it does not block, the constructor leaves the mode alone, which the copy shares with the original.
-        socket = _socket.socket(-1, _socket.SOCK_STREAM | getattr(_socket, "SOCK_NONBLOCK", 0), 0, copy)
-    except OSError:
-        os.close(copy)
-        raise
-    try:
+    with borrowed(descriptor) as socket:
         if socket.getsockopt(_socket.SOL_SOCKET, _socket.SO_ACCEPTCONN):
             return Wait("idle")
         local = socket.getsockname()
@@ -37,8 +30,6 @@ def wait_on_descriptor(descriptor: int) -> Wait:
             peer = socket.getpeername()
             return Wait("socket", peer=peer_address(peer) if peer and isinstance(peer, str) else "")
         return Wait("socket", peer=_peer(socket), local_port=local[1], silent_seconds=_silent_seconds(socket))
-    finally:
-        socket.close()
 
 
 def _peer(socket: Any) -> str:

@@ -42,7 +42,13 @@ def _process(pid: int) -> "psutil.Process":
 def read_totals() -> ProcessSnapshot:
     timed = PROCESS.collection_timer.seconds if PROCESS.collection_timer else ()
     gc_seconds = {str(generation): seconds for generation, seconds in enumerate(timed)}
-    return ProcessSnapshot("", cpu_seconds=process_time(), gc_seconds=gc_seconds, unwatched=tuple(PROCESS.unwatched))
+    return ProcessSnapshot(
+        "",
+        cpu_seconds=process_time(),
+        gc_seconds=gc_seconds,
+        unwatched=tuple(PROCESS.unwatched),
+        records_requests=PROCESS.records_requests,
+    )
 
 
 def read_process() -> ProcessSnapshot:

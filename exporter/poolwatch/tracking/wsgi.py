@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from poolwatch.hooks.patching import hide_frames, patch
+from poolwatch.runtime.process import PROCESS
 from poolwatch.tracking.registry import Registry, process_registry
 from poolwatch.tracking.requests import CURRENT, Request, current
 
@@ -47,7 +48,7 @@ def recording(call: Method, registry_of: Callable[[Any], Registry]) -> Method:
 
 
 def record_all(application_class: type) -> None:
-    registry = process_registry()
+    registry, PROCESS.records_requests = process_registry(), True
     patch(application_class, "__call__", lambda call: recording(call, lambda _: registry), direct=True)
 
 

@@ -17,5 +17,8 @@ def _name_made(pool: object, frame: FrameType) -> Name:
 
 
 INTEGRATION = Integration(
-    on_import={**consumer.HOOKS, **runs.HOOKS, **subtasks.HOOKS}, name_made=_name_made, wrappers=("billiard",)
+    on_import={**consumer.HOOKS, **runs.HOOKS, **subtasks.HOOKS},
+    name_made=_name_made,
+    waits={"celery.result": "future"},
+    wrappers=("billiard",),
 )
