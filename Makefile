@@ -30,7 +30,7 @@ test-upstream: .venv/dev
 	$(BIN)/pytest -m slow -s tests/test_upstream.py
 
 drills: .venv/dev
-	$(BIN)/python -m tests.drills
+	$(BIN)/python -m tests.drills $(ONLY)
 
 soak: .venv/dev
 	$(BIN)/pytest -m slow -s tests/test_soak.py

@@ -2,7 +2,7 @@
 route:
   receiver: chat
   # One notification for each pool, operation or database, however many instances it has.
-  group_by: [alertname, cluster, namespace, job, operation, pool, loop, target]
+  group_by: [alertname, cluster, namespace, job, operation, pool, loop, queue, target]
   # Long enough for a cause to arrive, and mute a symptom that fired just before it.
   group_wait: 30s
   group_interval: 1m
@@ -42,6 +42,9 @@ inhibit_rules:
     target_matchers: ['alertname=~"Operation(Slow|Failing|SlowAndFailing|Stuck)|Executor(Failing|SlowAndFailing)"']
     equal: [cluster, database]
   - source_matchers: *lock
+    target_matchers: ['alertname=~"RequestsQueued|BrokerBacklog"']
+    equal: [cluster, database]
+  - source_matchers: *lock
     target_matchers: ['alertname=~"Executor(Stalled|TaskStuck|BacklogGrowing|QueueWaitHigh|QueueNearlyFull|Rejecting)"']
     equal: [cluster, database]
 
@@ -58,6 +61,13 @@ inhibit_rules:
   - source_matchers: ['alertname=~"Executor(Deadlocked|Stalled)"', pool!=""]
     target_matchers: ['alertname=~"Executor(TaskStuck|BacklogGrowing|QueueWaitHigh|QueueNearlyFull|Rejecting)"']
     equal: [cluster, namespace, job, instance, pool]
+
+  # Queued requests say all that the server's own executor would.
+  - source_matchers: [alertname="RequestsQueued", instance!=""]
+    target_matchers:
+      - alertname=~"Executor(Stalled|BacklogGrowing|QueueWaitHigh|QueueNearlyFull|SlowAndFailing)"
+      - pool=~"gunicorn|uwsgi|waitress|granian"
+    equal: [cluster, namespace, job, instance]
 
   # "Slow and failing" says all that "slow" does.
   - source_matchers: [alertname="ExecutorSlowAndFailing", pool!=""]

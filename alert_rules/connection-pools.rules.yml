@@ -63,3 +63,13 @@ groups:
         out for {{ $value | humanizeDuration }}.
       description: It was probably never returned. The status page shows the line that checked it out.
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#connectionleak'
+  - alert: ConnectionsDiscarded
+    expr: increase(poolwatch_connection_pool_connections_discarded_total[5m]) > on (job, pool) group_left () poolwatch:threshold{threshold="connection_discards"}
+    for: 10m
+    labels:
+      severity: info
+    annotations:
+      summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) discarded about {{ $value
+        | printf "%.0f" }} connections in five minutes.
+      description: It is smaller than the number of its callers, so each of those paid for a new connection.
+      runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#connectionsdiscarded'

@@ -36,7 +36,8 @@ DEFAULTS = {threshold: subject.defaults[threshold] for threshold, subject in SUB
 PHRASES = _read("phrases")
 # Each is one rule file, and one section of the reference.
 SECTIONS = {
-    name: _read(name) for name in ("locks", "databases", "connection-pools", "executors", "operations", "monitor")
+    name: _read(name)
+    for name in ("locks", "databases", "connection-pools", "executors", "queues", "operations", "monitor")
 }
 
 

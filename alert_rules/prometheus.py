@@ -25,7 +25,7 @@ def _with_phrases(text: str) -> str:
 
 def _rule(entry: Rule) -> Rule:
     rule = {key: entry[key] for key in ("alert", "record", "expr", "for") if key in entry}
-    rule["expr"] = _with_thresholds(entry["expr"])
+    rule["expr"] = _with_phrases(_with_thresholds(entry["expr"]))
     if "alert" in entry:
         rule["labels"] = {"severity": entry["severity"]}
         rule["annotations"] = {key: _with_phrases(entry[key]) for key in ("summary", "description")}

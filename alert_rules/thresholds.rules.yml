@@ -41,6 +41,10 @@ groups:
     expr: 10 * poolwatch:executor:present
   - record: poolwatch:threshold:default
     labels:
+      threshold: executor_request_wait_seconds
+    expr: 10 * poolwatch:executor:present
+  - record: poolwatch:threshold:default
+    labels:
       threshold: executor_queue_fullness_ratio
     expr: 0.8 * poolwatch:executor:present
   - record: poolwatch:threshold:default
@@ -71,6 +75,18 @@ groups:
     labels:
       threshold: executor_nested_submits
     expr: 0 * poolwatch:executor:present
+  - record: poolwatch:listener:present
+    expr: group by (job, listener) (poolwatch_listener_oldest_queued_seconds)
+  - record: poolwatch:threshold:default
+    labels:
+      threshold: listener_wait_seconds
+    expr: 10 * poolwatch:listener:present
+  - record: poolwatch:broker:present
+    expr: group by (job, queue) ({__name__=~"poolwatch_broker_.+"})
+  - record: poolwatch:threshold:default
+    labels:
+      threshold: broker_wait_seconds
+    expr: 60 * poolwatch:broker:present
   - record: poolwatch:event_loop:present
     expr: group by (job, loop) ({__name__=~"poolwatch_event_loop_.+", le=""})
   - record: poolwatch:threshold:default
@@ -103,6 +119,10 @@ groups:
     labels:
       threshold: connection_leak_seconds
     expr: 600 * poolwatch:connection_pool:present
+  - record: poolwatch:threshold:default
+    labels:
+      threshold: connection_discards
+    expr: 100 * poolwatch:connection_pool:present
   - record: poolwatch:db:present
     expr: group by (job, target) ({__name__=~"poolwatch_db_.+"})
   - record: poolwatch:threshold:default
@@ -158,11 +178,11 @@ groups:
       threshold: process_stale_seconds
     expr: 60 * poolwatch:process:present
   - record: poolwatch:threshold:chosen
-    expr: max by (threshold, job, operation, pool, loop, target, table) (poolwatch:threshold:override)
+    expr: max by (threshold, job, operation, pool, listener, queue, loop, target, table) (poolwatch:threshold:override)
   - record: poolwatch:threshold
     expr: |
       0 * poolwatch:threshold:default + poolwatch:threshold:chosen
       or 0 * poolwatch:threshold:default + ignoring (job) group_left () poolwatch:threshold:chosen{job=""}
-      or 0 * poolwatch:threshold:default + on (threshold, job) group_left () poolwatch:threshold:chosen{operation="", pool="", loop="", target="", table=""}
-      or 0 * poolwatch:threshold:default + on (threshold) group_left () poolwatch:threshold:chosen{job="", operation="", pool="", loop="", target="", table=""}
+      or 0 * poolwatch:threshold:default + on (threshold, job) group_left () poolwatch:threshold:chosen{operation="", pool="", listener="", queue="", loop="", target="", table=""}
+      or 0 * poolwatch:threshold:default + on (threshold) group_left () poolwatch:threshold:chosen{job="", operation="", pool="", listener="", queue="", loop="", target="", table=""}
       or poolwatch:threshold:default

@@ -102,11 +102,13 @@ def _cause(pool: Subject) -> list[list[Panel]]:
             ),
             graph(
                 "Connections opened and closed",
-                "Steady churn means that overflow is in constant use, or that connections keep breaking.",
+                "Steady churn means that overflow is in constant use, or that connections keep breaking. "
+                "Discarded ones came back to a pool that was too small to keep them.",
                 "ops",
                 [
                     pool.total(pool.rate("connections_opened_total"), "opened"),
                     pool.total(pool.rate("connections_closed_total"), "closed"),
+                    pool.total(pool.rate("connections_discarded_total"), "discarded"),
                 ],
             ),
         ]

@@ -5,7 +5,7 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 from dashboards.layout import board
 from dashboards.levels import Level, level
 from dashboards.panels import Panel, graph, headline
-from dashboards.promql import EVENT_LOOPS, EXECUTORS, PROCESSES, Subject
+from dashboards.promql import BROKERS, EVENT_LOOPS, EXECUTORS, LISTENERS, PROCESSES, Subject
 from dashboards.visibility import blind_spots
 
 TITLE = "Executors"
@@ -117,6 +117,38 @@ def _backlog(pool: Subject) -> list[list[Panel]]:
     ]
 
 
+def in_front() -> list[Panel]:
+    # Every worker reports the same broker, so its figures never add across instances.
+    return [
+        graph(
+            "Accept queue",
+            "Connections that wait to be accepted. The kernel drops those beyond the backlog.",
+            "short",
+            [LISTENERS.total(LISTENERS("queue_size"))],
+        ),
+        graph(
+            "Oldest unaccepted connection",
+            "A lower bound. No request's latency includes this wait.",
+            "s",
+            [LISTENERS.worst(LISTENERS("oldest_queued_seconds"))],
+            level("RequestsQueued", "listener_wait_seconds"),
+        ),
+        graph(
+            "Broker backlog",
+            "Tasks that are due, and that no worker has reserved. A queue that cannot be read leaves a gap.",
+            "short",
+            [BROKERS.worst(BROKERS("queue_size"))],
+        ),
+        graph(
+            "Oldest task in the broker",
+            "A lower bound, where messages carry no time.",
+            "s",
+            [BROKERS.worst(BROKERS("oldest_queued_seconds"))],
+            level("BrokerBacklog", "broker_wait_seconds"),
+        ),
+    ]
+
+
 def _time(pool: Subject) -> list[list[Panel]]:
     average = f"{pool.rate('busy_seconds_total')} / ({pool('workers_max')} > 0)"
     return [
@@ -221,8 +253,9 @@ def build() -> Dashboard:
     rows = {
         "Is an executor stuck?": _stuck(pool),
         "Is work arriving faster than it ends?": _backlog(pool),
+        "Is work waiting on a socket, or in a broker?": [in_front()],
         "Do tasks wait, or run slowly?": _time(pool),
         "Are tasks failing or refused?": _failures(pool),
         "Is the process itself the limit?": _process(PROCESSES),
     }
-    return board(TITLE, "Thread pools, process pools and event loops.", [pool, EVENT_LOOPS], rows)
+    return board(TITLE, "Thread pools, process pools and event loops.", [pool, EVENT_LOOPS, LISTENERS], rows)

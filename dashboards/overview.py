@@ -81,7 +81,7 @@ def _alerts() -> Panel:
     # That one exists only to mute others.
     firing = select("ALERTS", 'alertstate="firing"', 'alertname!="LockPileUpRecent"')
     known = " or ".join(subject.known for subject in _SUBJECTS)
-    names = ["alertname", "severity", "job", "operation", "pool", "loop", "target"]
+    names = ["alertname", "severity", "job", "operation", "pool", "loop", "queue", "target"]
     return listing(
         "Firing alerts",
         "Those of the watched targets, muted ones included. It is also empty when the rules are not loaded.",
@@ -134,6 +134,7 @@ def build() -> Dashboard:
             _chain(),
             [databases.root_listing(DATABASES), _alerts()],
         ],
+        "Is work waiting on a socket, or in a broker?": [executors.in_front()],
         "Which operation is failing, piling up or repeating?": [_operations()],
         "Can poolwatch see everything?": [[sight(*_SUBJECTS), staleness]],
     }

@@ -76,6 +76,8 @@ class Subject:
 
 OPERATIONS = Subject("operation", "operation", "in_progress")
 EXECUTORS = Subject("executor", "pool", "queue_size")
+LISTENERS = Subject("listener", "listener", "queue_size")
+BROKERS = Subject("broker", "queue", "unreadable")
 EVENT_LOOPS = Subject("event_loop", "loop", "blocked_seconds")
 CONNECTION_POOLS = Subject("connection_pool", "pool", "in_use")
 DATABASES = Subject("db", "target", "up")

@@ -3,7 +3,7 @@
 from alert_rules.entries import DEFAULTS
 from dashboards.levels import Level
 from dashboards.panels import BLIND_COLOUR, Column, Panel, headline, listing, words_for
-from dashboards.promql import DATABASES, PROCESSES, Subject, labelled, select
+from dashboards.promql import BROKERS, DATABASES, PROCESSES, Subject, labelled, select
 
 
 def _checks(subjects: tuple[Subject, ...]) -> str:
@@ -14,6 +14,7 @@ def _checks(subjects: tuple[Subject, ...]) -> str:
         "freshness": f"{PROCESSES('staleness_seconds')} <= bool {DEFAULTS['process_stale_seconds']}",
         "all workers": f"1 - {PROCESSES('unshared')}",
         "all tasks": f"1 - {select('poolwatch_executor_partly_seen')}",
+        "broker": f"1 - {BROKERS('unreadable')}",
     }
     for db in (subject for subject in subjects if subject.prefix == DATABASES.prefix):
         checks["database"] = db("up")
@@ -25,7 +26,7 @@ def _checks(subjects: tuple[Subject, ...]) -> str:
 def blind_spots(*subjects: Subject) -> Panel:
     return headline(
         "Blind spots",
-        "Unscraped targets, frozen or unmerged workers, and pools, databases, sources and collectors that are unread.",
+        "Unscraped targets, frozen or unmerged workers, and unread pools, brokers, databases, sources and collectors.",
         "short",
         f"sum(1 - ({_checks(subjects)}))",
         Level(1, BLIND_COLOUR, "Purple: the other panels leave something out."),
@@ -37,7 +38,7 @@ def sight(*subjects: Subject) -> Panel:
         "What can be seen",
         "The first 50 checks, failed ones first. `poolwatch check` gives the fix for a source.",
         [Column("State", f"bottomk(50, {_checks(subjects)})")],
-        ["check", "source", "collector", "target", "pool", "job", "instance"],
+        ["check", "source", "collector", "target", "pool", "queue", "job", "instance"],
         largest_first=False,
     )
     return panel.mappings(words_for({0: ("Cannot see", BLIND_COLOUR), 1: ("Seen", "text")}))

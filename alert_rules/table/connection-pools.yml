@@ -54,3 +54,12 @@ groups:
         severity: warning
         summary: Connection pool {{ $labels.pool }} of @instance has had a connection checked out for @duration.
         description: It was probably never returned. The status page shows the line that checked it out.
+
+      # One burst is not worth a message, so it must outlast the window.
+      - alert: ConnectionsDiscarded
+        when: Connections that a full pool could not keep, in 5 minutes, exceed $connection_discards
+        expr: increase(poolwatch_connection_pool_connections_discarded_total[5m]) > $connection_discards
+        for: 10m
+        severity: info
+        summary: Connection pool {{ $labels.pool }} of @instance discarded about @count connections in five minutes.
+        description: It is smaller than the number of its callers, so each of those paid for a new connection.

@@ -1,4 +1,8 @@
-# What each @name in a summary or a description stands for.
+# What each @name in an entry stands for.
+
+# The executors that are a web server's workers.
+servers: gunicorn|uwsgi|waitress|granian
+
 instance: "{{ $labels.job }} ({{ $labels.instance }})"
 count: '{{ $value | printf "%.0f" }}'
 duration: "{{ $value | humanizeDuration }}"

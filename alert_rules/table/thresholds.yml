@@ -16,6 +16,7 @@ executor:
   defaults:
     executor_queue_wait_seconds: 5
     executor_backlog_seconds: 10
+    executor_request_wait_seconds: 10
     executor_queue_fullness_ratio: 0.8
     executor_rejections: 0
     executor_stalled_seconds: 60
@@ -24,6 +25,18 @@ executor:
     executor_slow_error_ratio: 0.05
     executor_min_tasks: 20
     executor_nested_submits: 0
+
+listener:
+  label: listener
+  series: poolwatch_listener_oldest_queued_seconds
+  defaults:
+    listener_wait_seconds: 10
+
+broker:
+  label: queue
+  series: '{__name__=~"poolwatch_broker_.+"}'
+  defaults:
+    broker_wait_seconds: 60
 
 event_loop:
   label: loop
@@ -41,6 +54,7 @@ connection_pool:
     connection_acquire_critical_seconds: 3
     connection_acquire_timeouts: 0
     connection_leak_seconds: 600
+    connection_discards: 100
 
 db:
   label: target

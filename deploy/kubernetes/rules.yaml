@@ -70,6 +70,16 @@ spec:
           out for {{ $value | humanizeDuration }}.
         description: It was probably never returned. The status page shows the line that checked it out.
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#connectionleak'
+    - alert: ConnectionsDiscarded
+      expr: increase(poolwatch_connection_pool_connections_discarded_total[5m]) > on (job, pool) group_left () poolwatch:threshold{threshold="connection_discards"}
+      for: 10m
+      labels:
+        severity: info
+      annotations:
+        summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) discarded about {{ $value
+          | printf "%.0f" }} connections in five minutes.
+        description: It is smaller than the number of its callers, so each of those paid for a new connection.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#connectionsdiscarded'
   - name: poolwatch-databases
     interval: 15s
     rules:
@@ -801,6 +811,67 @@ spec:
           }} late.
         description: A blocking call or a long computation on the loop delays every task on it. /debug/threads shows the line.
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#eventloopblocked'
+  - name: poolwatch-queues
+    interval: 15s
+    rules:
+    - alert: RequestsQueued
+      expr: |
+        max without (listener, pool) (
+          poolwatch_listener_oldest_queued_seconds > on (job, listener) group_left () poolwatch:threshold{threshold="listener_wait_seconds"}
+          or poolwatch_executor_oldest_queued_seconds{pool=~"gunicorn|uwsgi|waitress|granian"} > on (job, pool) group_left () poolwatch:threshold{threshold="executor_request_wait_seconds"}
+        )
+      for: 45s
+      labels:
+        severity: critical
+      annotations:
+        summary: Requests to {{ $labels.job }} ({{ $labels.instance }}) have waited for {{ $value | humanizeDuration }}, and
+          no worker has taken them.
+        description: |-
+          {{- $here := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- end }}
+          {{- end }}
+          {{- range query (printf "poolwatch_listener_queue_size{%s} > 0" $here) | sortByLabel "listener" -}}
+            Waiting to be accepted on {{ .Labels.listener }}: {{ printf "%.0f" .Value }}.{{ " " }}
+          {{- end }}
+          {{- range query (printf "poolwatch_executor_workers_busy{%spool=~'gunicorn|uwsgi|waitress|granian'}" $here) -}}
+            Busy workers of {{ .Labels.pool }}: {{ printf "%.0f" .Value }}.{{ " " }}
+          {{- end -}}
+          The status page shows what the workers wait for.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#requestsqueued'
+    - alert: BrokerBacklog
+      expr: poolwatch_broker_oldest_queued_seconds > on (job, queue) group_left () poolwatch:threshold{threshold="broker_wait_seconds"}
+      for: 30s
+      labels:
+        severity: warning
+      annotations:
+        summary: Queue {{ $labels.queue }} of {{ $labels.job }} has a task that has waited for at least {{ $value | humanizeDuration
+          }}.
+        description: |-
+          {{- $here := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- end }}
+          {{- end }}
+          {{- range query (printf "poolwatch_broker_queue_size{%s}" $here) -}}
+            Tasks in the broker: {{ printf "%.0f" .Value }}.{{ " " }}
+          {{- end -}}
+          Its workers are stuck or too few.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#brokerbacklog'
+    - alert: BrokerUnreadable
+      expr: poolwatch_broker_unreadable == 1
+      for: 2m
+      labels:
+        severity: warning
+      annotations:
+        summary: Queue {{ $labels.queue }} cannot be read from {{ $labels.job }} ({{ $labels.instance }}).
+        description: Tasks may be piling up unseen, and none may be reaching this worker. The status page has the error.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#brokerunreadable'
   - name: poolwatch-recording
     interval: 15s
     rules:
@@ -954,6 +1025,10 @@ spec:
       expr: 10 * poolwatch:executor:present
     - record: poolwatch:threshold:default
       labels:
+        threshold: executor_request_wait_seconds
+      expr: 10 * poolwatch:executor:present
+    - record: poolwatch:threshold:default
+      labels:
         threshold: executor_queue_fullness_ratio
       expr: 0.8 * poolwatch:executor:present
     - record: poolwatch:threshold:default
@@ -984,6 +1059,18 @@ spec:
       labels:
         threshold: executor_nested_submits
       expr: 0 * poolwatch:executor:present
+    - record: poolwatch:listener:present
+      expr: group by (job, listener) (poolwatch_listener_oldest_queued_seconds)
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: listener_wait_seconds
+      expr: 10 * poolwatch:listener:present
+    - record: poolwatch:broker:present
+      expr: group by (job, queue) ({__name__=~"poolwatch_broker_.+"})
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: broker_wait_seconds
+      expr: 60 * poolwatch:broker:present
     - record: poolwatch:event_loop:present
       expr: group by (job, loop) ({__name__=~"poolwatch_event_loop_.+", le=""})
     - record: poolwatch:threshold:default
@@ -1016,6 +1103,10 @@ spec:
       labels:
         threshold: connection_leak_seconds
       expr: 600 * poolwatch:connection_pool:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: connection_discards
+      expr: 100 * poolwatch:connection_pool:present
     - record: poolwatch:db:present
       expr: group by (job, target) ({__name__=~"poolwatch_db_.+"})
     - record: poolwatch:threshold:default
@@ -1071,11 +1162,11 @@ spec:
         threshold: process_stale_seconds
       expr: 60 * poolwatch:process:present
     - record: poolwatch:threshold:chosen
-      expr: max by (threshold, job, operation, pool, loop, target, table) (poolwatch:threshold:override)
+      expr: max by (threshold, job, operation, pool, listener, queue, loop, target, table) (poolwatch:threshold:override)
     - record: poolwatch:threshold
       expr: |
         0 * poolwatch:threshold:default + poolwatch:threshold:chosen
         or 0 * poolwatch:threshold:default + ignoring (job) group_left () poolwatch:threshold:chosen{job=""}
-        or 0 * poolwatch:threshold:default + on (threshold, job) group_left () poolwatch:threshold:chosen{operation="", pool="", loop="", target="", table=""}
-        or 0 * poolwatch:threshold:default + on (threshold) group_left () poolwatch:threshold:chosen{job="", operation="", pool="", loop="", target="", table=""}
+        or 0 * poolwatch:threshold:default + on (threshold, job) group_left () poolwatch:threshold:chosen{operation="", pool="", listener="", queue="", loop="", target="", table=""}
+        or 0 * poolwatch:threshold:default + on (threshold) group_left () poolwatch:threshold:chosen{job="", operation="", pool="", listener="", queue="", loop="", target="", table=""}
         or poolwatch:threshold:default

@@ -18,7 +18,10 @@ TARGETS = [(board, one, target) for board, one in PANELS for target in one["targ
 DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
 FIRST_SCREEN_ROWS = 20  # A row of the grid is 38 pixels high.
 
-LABELS = {"up": set(), "ALERTS": {"alertname", "alertstate", "severity", "operation", "pool", "loop", "target"}}
+LABELS = {
+    "up": set(),
+    "ALERTS": {"alertname", "alertstate", "severity", "operation", "pool", "loop", "queue", "target"},
+}
 for subject in SUBJECTS:
     for metric in subject.metrics:
         suffix = "_bucket" if metric.type == "histogram" else ""

@@ -151,6 +151,12 @@ def test_a_worker_process_that_is_left_out_is_a_blind_spot(shows, gap):
     shows(series("a", APPLICATION | gap), overview({"Blind spots": 1}))
 
 
+def test_a_broker_counts_once_however_many_workers_see_it_and_is_a_blind_spot_to_one_that_cannot(shows):
+    seen = APPLICATION | {'broker_queue_size queue="q"': 994, 'broker_unreadable queue="q"': 0}
+    workers = series("a", seen) + series("b", seen) + series("c", APPLICATION | {'broker_unreadable queue="q"': 1})
+    shows(workers, overview({"Broker backlog": 994, "Blind spots": 1}))
+
+
 def test_a_stall_shows_although_it_has_no_p99_and_another_instance_is_well(shows):
     stalled = {key: 0 if isinstance(value, str) else value for key, value in APPLICATION.items()} | {
         'operation_oldest_seconds operation="pay"': 90,

@@ -1,9 +1,10 @@
 """Follows one drill's alerts, and says what is missing, late or false."""
 
+import json
 import re
 import time
 
-from tests.drills.plan import WITHIN_A_MINUTE
+from tests.servers.http import get
 
 CAUSE = "MetadataLockPileUp"
 MOST_MEAN_GROWTH = 1.5
@@ -14,8 +15,9 @@ class Judge:
         self.drill, self.ground, self.stage = drill, ground, ground.stages[drill.name]
         self.fired = {}  # By labels: seconds from the onset until Alertmanager had it.
         self.remedy = self.remedied_at = self.cleared_after = None
-        self.onset = time.monotonic()
+        self.page_faults = ["the page was never read"]
         self.stage.begin()
+        self.onset = time.monotonic()
 
     def deliveries(self, name=None):
         return [
@@ -28,7 +30,13 @@ class Judge:
         mine = [alert["labels"] for alert in alerts if alert["labels"].get("drill") == self.drill.name]
         for labels in mine:
             self.fired.setdefault(tuple(sorted(labels.items())), time.monotonic() - self.onset)
-        if CAUSE in self.drill.delivered and not self.remedy and not self._missing():
+        if self.page_faults and not self._missing():
+            self.page_faults = self._read_the_page()
+        if (
+            CAUSE in self.drill.delivered
+            and not self.remedy
+            and not (self._missing() or self.page_faults or self._unsaid())
+        ):
             self._do_as_the_alert_says()
         elif self.remedy and not self.cleared_after and all(labels["alertname"] != CAUSE for labels in mine):
             self.cleared_after = time.monotonic() - self.remedied_at
@@ -36,8 +44,22 @@ class Judge:
     def _do_as_the_alert_says(self):
         statements = re.findall(r"^- `(.+?)`", self.deliveries(CAUSE)[0].annotations["description"], re.MULTILINE)
         self.remedy, self.remedied_at = statements[0], time.monotonic()
-        with self.stage.scratch.client().connect() as connection:
-            connection.exec_driver_sql(self.remedy)
+        self.stage.execute(self.remedy)
+
+    def _read_the_page(self):
+        """It must find something critical just where an alert is, and tell the drill's story as one cause."""
+        statuses = (json.loads(get(f"{url}/api/status")) for url in self.stage.applications + self.stage.exporters)
+        findings = [finding for status in statuses for finding in status["findings"]]
+        causes = [one for one in findings if (one["severity"], one["role"]) == ("critical", "cause")]
+        told = [f"{one['headline']}. {one['story']} {one['site']}" for one in causes]
+        if bool(causes) != any(("severity", "critical") in labels for labels in self.fired):
+            return [
+                f"the page and the alerts differ in severity: {[(one['severity'], one['kind']) for one in findings]}"
+            ]
+        story = self.drill.story.format(**self.stage.facts())
+        if story and not (len(told) == 1 and re.search(story, told[0])):
+            return [f"the page should have one critical cause, {story!r}, and has {told}"]
+        return []
 
     def first_fired(self):
         """Seconds from the onset, by the alert's name."""
@@ -48,7 +70,9 @@ class Judge:
         return missing + [f"{name} did not fire" for name in self.drill.muted if name not in self.first_fired()]
 
     def awaited(self):
-        return self._missing() + self._unsaid() + ([f"{CAUSE} outlasted `{self.remedy}`"] * self._is_clearing())
+        clearing = [f"{CAUSE} outlasted `{self.remedy}`"] * self._is_clearing()
+        early = ["it was cut short"] * (time.monotonic() - self.onset < self.drill.lasts)
+        return self._missing() + self._unsaid() + self.page_faults + clearing + early
 
     def _is_clearing(self):
         return bool(self.remedy and not self.cleared_after)
@@ -57,19 +81,21 @@ class Judge:
         unsaid = []
         for name, phrases in self.drill.says.items():
             texts = ["\n".join(one.annotations.values()) for one in self.deliveries(name)]
-            wanted = [phrase.format(root=self.stage.root_session) for phrase in phrases]
+            wanted = [phrase.format(**self.stage.facts()) for phrase in phrases]
             if texts and not any(all(phrase in text for phrase in wanted) for text in texts):
                 unsaid.append(f"{name} should say {wanted}, and says {texts[0]!r}")
         return unsaid
 
     def faults(self):
         drill, faults = self.drill, self.awaited()
+        if not drill.delivered:
+            faults += self._read_the_page()  # A quiet drill has no other moment at which to read it.
         for labels in map(dict, self.fired):
             name = labels["alertname"]
             expected = name in (*drill.delivered, *drill.muted, *drill.allowed)
             if not expected or (drill.spared and labels.get("operation") == drill.spared):
                 faults.append(f"{name} is a false alert: {labels}")
-        for name in WITHIN_A_MINUTE:
+        for name in drill.in_a_minute:
             if (sent := self.deliveries(name)) and sent[0].at - self.onset > 60:
                 faults.append(f"{name} took {sent[0].at - self.onset:.0f} s")
         for name in drill.muted:

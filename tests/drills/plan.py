@@ -1,10 +1,11 @@
 """What must fire in each drill, and what may. Any other alert is a false one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from tests.drills import programs
+from tests.integrations import celery_staging
 from tests.rules.shipped import override
-
-WITHIN_A_MINUTE = ("MetadataLockPileUp", "ExecutorDeadlocked", "RetryLoop")
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,10 @@ class Drill:
     tied: bool = True  # The application and its database share a `database` label.
     guarded: bool = False  # A guard that only reports runs beside it.
     spared: str | None = None  # An operation that no alert may name, and whose traffic keeps the mean down.
+    program: Callable | None = None  # Stages it, where the scene is not one of the demo's.
+    story: str = ""  # A pattern for the status page's one critical cause.
+    in_a_minute: tuple[str, ...] = ("MetadataLockPileUp", "ExecutorDeadlocked", "RetryLoop")
+    lasts: int = 0  # Seconds, at least: silence proves nothing until a false alert has had its time.
 
     @property
     def name(self):
@@ -61,6 +66,48 @@ HEALTHY = Drill("healthy", server="mysql-8.4")
 DEADLOCK = Drill("nested-deadlock", ("ExecutorDeadlocked", *_NESTED), ("ExecutorStalled",), _QUEUING)
 LATENT = Drill("nested-deadlock/latent", _NESTED)
 
+_DJANGO = {"mysql-8.4": "mysqlclient", "postgresql": "psycopg2"}
+
+
+def _django(server):
+    yield Drill("django/healthy", server=server, note=_DJANGO[server], program=programs.django_at_work, lasts=120)
+    yield Drill(
+        "django/migration",
+        ("RequestsQueued",),
+        allowed=("ExecutorStalled", *_QUEUING, "DatabaseSlowQueries"),
+        says={"RequestsQueued": (": 20. Busy workers of gunicorn: 3.",)},
+        server=server,
+        note=_DJANGO[server],
+        program=programs.django_behind_a_migration,
+    )
+
+
+def _celery(name, scene, *delivered, **options):
+    return Drill(f"celery/{name}", delivered, program=programs.celery(scene), **options)
+
+
+_CELERY = (
+    _celery("healthy", programs.steady_tasks, lasts=120),
+    _celery("backlog", celery_staging.stage_backlog, "BrokerBacklog"),
+    _celery("hung-tasks", celery_staging.stage_hung_tasks, "ExecutorStalled", allowed=("BrokerBacklog", *_QUEUING)),
+    _celery(
+        "subtask-deadlock",
+        celery_staging.stage_subtask_deadlock,
+        "ExecutorDeadlocked",
+        *_NESTED,
+        muted=("ExecutorStalled",),
+        allowed=_QUEUING,
+    ),
+    # Ten seconds pass before the key has run 100 times.
+    _celery(
+        "retry-storm",
+        celery_staging.stage_retry_storm,
+        "RetryLoop",
+        allowed=("OperationFailing", "ExecutorFailing"),
+        in_a_minute=(),
+    ),
+)
+
 DRILLS = (
     HEALTHY,
     ON_MYSQL,
@@ -94,6 +141,8 @@ DRILLS = (
     ),
     LATENT,
     Drill("nested-deadlock/only-slow", _NESTED, allowed=_QUEUING),
+    *(drill for server in _DJANGO for drill in _django(server)),
+    *_CELERY,
 )
 
 # The one setting of the user's own. The rules are as shipped.

@@ -4,6 +4,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from urllib.parse import urlsplit
 
 from prometheus_client import CollectorRegistry
 
@@ -13,6 +14,7 @@ from poolwatch.demo.scenes import staged
 from poolwatch.guard.policy import Policy
 from poolwatch.guard.service import Guard
 from tests.drills.plan import OVERRIDES
+from tests.drills.programs import Staged
 from tests.rules.shipped import FILES, own_rules_file
 from tests.servers.alertmanager import alertmanager_server
 from tests.servers.mysql import mysql_server
@@ -42,23 +44,33 @@ def _database(flavour):
             yield server
 
 
-def _job(name, server, labels):
-    return {"job_name": name, "static_configs": [{"targets": [server.url.removeprefix("http://")], "labels": labels}]}
-
-
-def _open(stack, drill, server):
+def _jobs(drill, stage):
     """The application and the database's exporter are separate scrape jobs, as they are in production."""
-    registry, labels = CollectorRegistry(), {"drill": drill.name} | ({"database": drill.name} if drill.tied else {})
+    labels = {"drill": drill.name} | ({"database": drill.name} if drill.tied else {})
+    return [
+        {"job_name": name, "static_configs": [{"targets": [urlsplit(url).netloc for url in urls], "labels": labels}]}
+        for name, urls in ((drill.name, stage.applications), (f"{drill.name} exporter", stage.exporters))
+        if urls
+    ]
+
+
+def _demo(stack, drill, server):
+    registry, exporters = CollectorRegistry(), []
     stage = stack.enter_context(staged(drill.scene, registry=registry, db=server and parse_db(server.app_url)))
-    jobs = [_job(drill.name, stack.enter_context(poolwatch.serve("127.0.0.1:0", registry=registry)), labels)]
+    application = stack.enter_context(poolwatch.serve("127.0.0.1:0", registry=registry))
     if server:
         target = stage.watching(parse_db(f"main={server.monitor_url}"))
         target = replace(target, core_tables=((stage.scratch.name, "orders"),))
-        exporter = stack.enter_context(poolwatch.serve("127.0.0.1:0", db=[target], registry=CollectorRegistry()))
-        jobs.append(_job(f"{drill.name} exporter", exporter, labels))
+        exporters.append(stack.enter_context(poolwatch.serve("127.0.0.1:0", db=[target], registry=CollectorRegistry())))
         if drill.guarded:
-            jobs.append(_job(f"{drill.name} guard", _guard(stack, target), labels))
-    return stage, jobs
+            exporters.append(_guard(stack, target))
+
+    def execute(statement):
+        with stage.scratch.client().connect() as connection:
+            connection.exec_driver_sql(statement)
+
+    urls = [one.url for one in exporters]
+    return Staged([application.url], stage.begin, urls, lambda: {"root": stage.root_session}, execute)
 
 
 def _guard(stack, target):
@@ -66,6 +78,10 @@ def _guard(stack, target):
     registry.register(guard := Guard([target], Policy(ddl_seconds=10)))
     stack.enter_context(guard)
     return stack.enter_context(poolwatch.serve("127.0.0.1:0", registry=registry))
+
+
+def _stage(stack, drill, server):
+    return drill.program(stack, server) if drill.program else _demo(stack, drill, server)
 
 
 @contextmanager
@@ -80,10 +96,8 @@ def drill_ground(drills):
                 if drill.server
             }
         servers = {name: future.result() for name, future in starting.items()}
-        stages, jobs = {}, []
-        for drill in drills:
-            stages[drill.name], its_jobs = _open(stack, drill, servers.get(drill.name))
-            jobs += its_jobs
+        stages = {drill.name: _stage(stack, drill, servers.get(drill.name)) for drill in drills}
+        jobs = [job for drill in drills for job in _jobs(drill, stages[drill.name])]
         alertmanager = stack.enter_context(alertmanager_server())
         own_rules = own_rules_file(stack.enter_context(tempfile.TemporaryDirectory(prefix="poolwatch-")), OVERRIDES)
         config = {
@@ -93,5 +107,6 @@ def drill_ground(drills):
             "scrape_configs": jobs,
         }
         prometheus = stack.enter_context(prometheus_server(config))
-        wait_until(lambda: len(prometheus.query("up == 1")) == len(jobs), timeout=90, interval=0.5)
+        targets = sum(len(stage.applications + stage.exporters) for stage in stages.values())
+        wait_until(lambda: len(prometheus.query("up == 1")) == targets, timeout=90, interval=0.5)
         yield Ground(prometheus, alertmanager, stages, servers)

@@ -7,6 +7,7 @@ from tests.rules.simulation import histogram
 OPERATION, POOL, TARGET = {"operation": "pay"}, {"pool": "p"}, {"target": "db"}
 PAY, EXECUTOR = "Operation pay of shop (a:1)", "Executor p of shop (a:1)"
 CONNECTIONS, DATABASE = "Connection pool p of shop (a:1)", "Database db"
+REQUESTS = "Requests to shop (a:1) have waited for"
 UNSEEN_ROOT = "The root blocker cannot be seen: `poolwatch blockers` shows what can, and `poolwatch check` says why."
 
 
@@ -77,6 +78,8 @@ _SUBMITTED, _OLDEST = '_executor_tasks_submitted_total{pool="p"}', '_executor_ol
 _ACQUIRE = '_connection_pool_acquire_seconds{pool="p"}'
 _USE, _WAITER = "_connection_pool_utilization_ratio", "_connection_pool_oldest_waiter_seconds"
 _ROWS, _TASK_TABLE = "_db_task_table_oldest_seconds", TARGET | {"table": "shop.tasks"}
+_ACCEPT = '_listener_oldest_queued_seconds{listener=":80"}'
+_SERVER = '_executor_oldest_queued_seconds{pool="waitress"}'
 _DB_UP, _UNSHARED = '_db_up{target="db"}', '_process_unshared{pid="7"}'
 
 # fmt: off
@@ -130,6 +133,21 @@ BOUNDARIES = [
           f"{CONNECTIONS} timed out about 2 callers in five minutes.", clears_after=300),
     gauge("ConnectionLeak", "warning", 0, POOL, "_connection_pool_oldest_checkout_seconds", 600, 601,
           f"{CONNECTIONS} has had a connection checked out for 10m 1s."),
+    gauge("ConnectionsDiscarded", "info", 600, POOL, "_connection_pool_connections_discarded_total", 4, 120,
+          f"{CONNECTIONS} discarded about 2400 connections in five minutes.", clears_after=300),
+
+    Boundary("RequestsQueued", "critical", 45, {}, {_ACCEPT: 11, '_listener_queue_size{listener=":80"}': 20},
+             [{_ACCEPT: 10}], f"{REQUESTS} 11s, and no worker has taken them.",
+             "Waiting to be accepted on :80: 20. The status page shows what the workers wait for."),
+    Boundary("RequestsQueued", "critical", 45, {},
+             {_SERVER: 11, _OLDEST: 99, '_executor_workers_busy{pool="waitress"}': 4},
+             [{_SERVER: 10}], f"{REQUESTS} 11s, and no worker has taken them.",
+             "Busy workers of waitress: 4. The status page shows what the workers wait for."),
+    gauge("BrokerBacklog", "warning", 30, {"queue": "q"}, "_broker_oldest_queued_seconds", 60, 61,
+          "Queue q of shop has a task that has waited for at least 1m 1s.",
+          "Tasks in the broker: 994. Its workers are stuck or too few.", beside={'_broker_queue_size{queue="q"}': 994}),
+    gauge("BrokerUnreadable", "warning", 120, {"queue": "q"}, "_broker_unreadable", 0, 1,
+          "Queue q cannot be read from shop (a:1)."),
 
     pile_up("MetadataLockPileUp", 15, "metadata", 5),
     pile_up("ServerLockPileUp", 15, "global", 5),

@@ -3,6 +3,7 @@ from itertools import count
 
 import pytest
 
+from alert_rules.entries import PHRASES
 from tests.rules.shipped import ALERTS, FOLDER
 from tests.servers.alertmanager import alertmanager_server
 from tests.servers.processes import wait_until
@@ -43,6 +44,7 @@ SYMPTOMS = [
     alert("ConnectionAcquireTimeouts", "warning", pool="main"),
     alert("ExecutorFailing", pool="web"),
     alert("OperationFailing", operation="pay"),
+    alert("RequestsQueued"),
 ]
 
 
@@ -93,6 +95,12 @@ def test_a_critical_alert_mutes_the_lesser_one_only_for_the_same_subject(alertma
     same = alert(symptom, "warning", **{subject: "p"})
     others = [same | {label: "other"} for label in (subject, "job", "instance", "namespace", "cluster")]
     assert muted(alertmanager, alert(cause, **{subject: "p"}), same, *others) == [same]
+
+
+def test_queued_requests_mute_the_servers_own_executor_and_no_other(alertmanager):
+    own = [alert("ExecutorStalled", pool=server) for server in PHRASES["servers"].split("|")]
+    others = own[0] | {"pool": "jobs"}, own[0] | {"instance": "b:1"}
+    assert muted(alertmanager, alert("RequestsQueued"), *own, *others) == own
 
 
 def test_only_critical_alerts_page(alertmanager):

@@ -8,7 +8,6 @@ from poolwatch.diagnosis.backlog import Executor, backlog_finding, is_a_batch
 from poolwatch.diagnosis.crowds import Crowd, Crowds, blamed, story
 from poolwatch.diagnosis.findings import Finding, Step, Subject, facts, severity
 from poolwatch.diagnosis.observation import Observation
-from poolwatch.diagnosis.queues import LISTENER_WAIT_SECONDS
 from poolwatch.diagnosis.trends import Trend, upper_bound
 from poolwatch.diagnosis.words import code, count, share, span
 
@@ -28,7 +27,7 @@ def executor_findings(seen: Observation, trend: Executor, crowds: Crowds) -> Ite
         jam = _with_evidence(jam, trend, workers)
     if jam:
         waited, noun = trend.age(pool.oldest_queued_at), "request" if serves_requests else "task"
-        if serves_requests and waited > LISTENER_WAIT_SECONDS:
+        if serves_requests and waited > thresholds.EXECUTOR_REQUEST_WAIT_SECONDS:
             jam = replace(jam, severity="critical", role="cause")
         taken = share(pool.busy, pool.max_of_the_busy or pool.max_workers, "worker")
         harm = f"{taken} of {code(pool.name)} are taken, with {count(pool.queued, noun)} queued for {span(waited)}"

@@ -10,9 +10,6 @@ from poolwatch.diagnosis.words import code, count, sentence, share, span, wait
 from poolwatch.model.brokers import BrokerQueueSnapshot
 from poolwatch.model.listeners import ListenerSnapshot
 
-LISTENER_WAIT_SECONDS = 10.0
-BROKER_WAIT_SECONDS = 60.0
-
 
 def listener_finding(seen: Observation, trend: Trend[ListenerSnapshot], crowds: Crowds) -> Finding | None:
     listener = trend.now
@@ -29,7 +26,7 @@ def listener_finding(seen: Observation, trend: Trend[ListenerSnapshot], crowds: 
     because += (("executor", one.pool) for one in (crowd.stacks[:1] if crowd else ()) if one.pool)
     return Finding(
         "listener-backlog",
-        severity(critical=waited > LISTENER_WAIT_SECONDS),
+        severity(critical=waited > thresholds.LISTENER_WAIT_SECONDS),
         "cause",
         "listener",
         listener.name,
@@ -55,7 +52,7 @@ def broker_finding(trend: Trend[BrokerQueueSnapshot]) -> Finding | None:
         )
     waited, before = trend.age(queue.oldest_queued_at or queue.backlogged_since), trend.recent.before.queued
     growth = 0 if before is None else queue.queued - before
-    if waited <= BROKER_WAIT_SECONDS and not (growth > 0 and waited > thresholds.EXECUTOR_BACKLOG_SECONDS):
+    if waited <= thresholds.BROKER_WAIT_SECONDS and not (growth > 0 and waited > thresholds.EXECUTOR_BACKLOG_SECONDS):
         return None
     headline = f"{count(queue.queued, 'task')} {wait(queue.queued)} in the broker's queue {name}"
     told = f"the oldest has waited {'at least ' * queue.age_is_lower_bound}{span(waited)}"

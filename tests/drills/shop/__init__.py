@@ -1,0 +1,1 @@
+"""A stock Django project, on the database in $DATABASE. It knows nothing of poolwatch."""
