@@ -11,11 +11,14 @@ groups:
     annotations:
       summary: Database {{ $labels.target }} does not answer poolwatch at {{ $labels.instance }}.
       description: |-
-        {{- $here := "" }}
+        {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
           {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
             {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
             {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
           {{- end }}
         {{- end }}
         {{- range query (printf "poolwatch_db_down_reason{%s} == 1" $here) -}}

@@ -10,7 +10,27 @@ groups:
       severity: critical
     annotations:
       summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) is deadlocked.
-      description: 'Every worker waits for a task that is queued behind it. This will not recover by itself: restart the process.'
+      description: |-
+        Every worker waits for a task that is queued behind it. This will not recover by itself: restart the process. {{- $here := "" }}{{ $process := "" }}
+        {{- range $name, $text := $labels }}
+          {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+            {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+            {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
+          {{- end }}
+        {{- end }}
+        {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+        {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+        {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+        {{- end }}
+        {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+          {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+          {{- with .Labels.site }}, at {{ . }}{{ end }}.
+        {{- end }}
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executordeadlocked'
 - name: poolwatch-executors
   interval: 15s
@@ -24,11 +44,14 @@ groups:
       summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has work queued, and has ended no
         task for {{ $value | humanizeDuration }}.
       description: |-
-        {{- $here := "" }}
+        {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
           {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
             {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
             {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
           {{- end }}
         {{- end }}
         {{- $busy := printf "poolwatch_executor_workers_busy{%s}" $here }}
@@ -42,6 +65,26 @@ groups:
           Workers waiting for connection pool {{ .Labels.connection_pool }}: {{ printf "%.0f" .Value }}.{{ " " }}
         {{- end -}}
         /debug/threads shows the line that the workers are on.
+        {{- $here := "" }}{{ $process := "" }}
+        {{- range $name, $text := $labels }}
+          {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+            {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+            {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
+          {{- end }}
+        {{- end }}
+        {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+        {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+        {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+        {{- end }}
+        {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+          {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+          {{- with .Labels.site }}, at {{ . }}{{ end }}.
+        {{- end }}
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorstalled'
   - alert: ExecutorTaskStuck
     expr: poolwatch_executor_oldest_running_seconds > on (job, pool) group_left () poolwatch:threshold{threshold="executor_stuck_seconds"}
@@ -50,7 +93,27 @@ groups:
     annotations:
       summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has run one task for {{ $value |
         humanizeDuration }}.
-      description: A call with no timeout can take a worker for good. /debug/threads shows the line that it is on.
+      description: |-
+        A call with no timeout can take a worker for good. /debug/threads shows the line that it is on. {{- $here := "" }}{{ $process := "" }}
+        {{- range $name, $text := $labels }}
+          {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+            {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+            {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
+          {{- end }}
+        {{- end }}
+        {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+        {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+        {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+        {{- end }}
+        {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+          {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+          {{- with .Labels.site }}, at {{ . }}{{ end }}.
+        {{- end }}
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executortaskstuck'
   - alert: ExecutorNestedSubmit
     expr: max_over_time(poolwatch:executor_nested_submits:increase5m[1h]) > on (job, pool) group_left () poolwatch:threshold{threshold="executor_nested_submits"}
@@ -76,11 +139,14 @@ groups:
       summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) is falling behind, and its oldest
         queued task is {{ $value | humanizeDuration }} old.
       description: |-
-        {{- $here := "" }}
+        {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
           {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
             {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
             {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
           {{- end }}
         {{- end }}
         {{- range query (printf "poolwatch:executor_submitted:rate2m{%s}" $here) -}}
@@ -93,6 +159,26 @@ groups:
           Its queue will be full in {{ .Value | humanizeDuration }}.{{ " " }}
         {{- end -}}
         A longer run time means that tasks got slower; otherwise there is more traffic.
+        {{- $here := "" }}{{ $process := "" }}
+        {{- range $name, $text := $labels }}
+          {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+            {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+            {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
+          {{- end }}
+        {{- end }}
+        {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+        {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+        {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+        {{- end }}
+        {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+          {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+          {{- with .Labels.site }}, at {{ . }}{{ end }}.
+        {{- end }}
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorbackloggrowing'
   - alert: ExecutorQueueWaitHigh
     expr: poolwatch:executor_queue_wait_seconds:p99 > on (job, pool) group_left () poolwatch:threshold{threshold="executor_queue_wait_seconds"}
@@ -102,7 +188,27 @@ groups:
     annotations:
       summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 queue wait of {{ $value
         | humanizeDuration }}.
-      description: Tasks spend this long waiting for a worker, on top of their run time.
+      description: |-
+        Tasks spend this long waiting for a worker, on top of their run time. {{- $here := "" }}{{ $process := "" }}
+        {{- range $name, $text := $labels }}
+          {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+            {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+            {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
+          {{- end }}
+        {{- end }}
+        {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+        {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+        {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+        {{- end }}
+        {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+          {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+          {{- with .Labels.site }}, at {{ . }}{{ end }}.
+        {{- end }}
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorqueuewaithigh'
   - alert: ExecutorQueueNearlyFull
     expr: |
@@ -116,7 +222,27 @@ groups:
     annotations:
       summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has its queue {{ $value | humanizePercentage
         }} full.
-      description: Once it is full, new tasks are refused or their callers block.
+      description: |-
+        Once it is full, new tasks are refused or their callers block. {{- $here := "" }}{{ $process := "" }}
+        {{- range $name, $text := $labels }}
+          {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+            {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+            {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
+          {{- end }}
+        {{- end }}
+        {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+        {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+        {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+        {{- end }}
+        {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+          {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+          {{- with .Labels.site }}, at {{ . }}{{ end }}.
+        {{- end }}
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorqueuenearlyfull'
   - alert: ExecutorRejecting
     expr: poolwatch:executor_rejected:increase5m{reason="full"} > on (job, pool) group_left () poolwatch:threshold{threshold="executor_rejections"}
@@ -125,7 +251,27 @@ groups:
     annotations:
       summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) refused about {{ $value | printf
         "%.0f" }} tasks in five minutes.
-      description: Its queue was full. That work is lost unless the callers try again.
+      description: |-
+        Its queue was full. That work is lost unless the callers try again. {{- $here := "" }}{{ $process := "" }}
+        {{- range $name, $text := $labels }}
+          {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+            {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+            {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
+          {{- end }}
+        {{- end }}
+        {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+        {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+        {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+        {{- end }}
+        {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+          {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+          {{- with .Labels.site }}, at {{ . }}{{ end }}.
+        {{- end }}
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorrejecting'
   - alert: ExecutorFailing
     expr: |
@@ -137,7 +283,27 @@ groups:
     annotations:
       summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) fails in {{ $value | humanizePercentage
         }} of its tasks.
-      description: Errors and timeouts both count. A task's exception is logged nowhere unless someone reads its future.
+      description: |-
+        Errors and timeouts both count. A task's exception is logged nowhere unless someone reads its future. {{- $here := "" }}{{ $process := "" }}
+        {{- range $name, $text := $labels }}
+          {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+            {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+            {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
+          {{- end }}
+        {{- end }}
+        {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+        {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+        {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+        {{- end }}
+        {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+          {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+          {{- with .Labels.site }}, at {{ . }}{{ end }}.
+        {{- end }}
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorfailing'
   - alert: ExecutorSlowAndFailing
     expr: |
@@ -150,5 +316,25 @@ groups:
     annotations:
       summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 queue wait of {{ $value
         | humanizeDuration }}, and its tasks are failing.
-      description: Tasks are probably missing their deadlines in the queue, and retries will deepen it.
+      description: |-
+        Tasks are probably missing their deadlines in the queue, and retries will deepen it. {{- $here := "" }}{{ $process := "" }}
+        {{- range $name, $text := $labels }}
+          {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+            {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+            {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
+          {{- end }}
+        {{- end }}
+        {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+        {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+        {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+        {{- end }}
+        {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+          {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+          {{- with .Labels.site }}, at {{ . }}{{ end }}.
+        {{- end }}
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorslowandfailing'

@@ -12,11 +12,14 @@ groups:
       severity: critical
     annotations:
       summary: |-
-        {{- $here := "" }}
+        {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
           {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
             {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
             {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
           {{- end }}
         {{- end }}
         {{- $tables := printf "poolwatch_db_table_lock_waiters{%skind=%q,table!=''}" $here $labels.kind }}
@@ -28,11 +31,14 @@ groups:
           {{- if $rank }}, {{ else }} on {{ end }}{{ with .Labels.schema }}{{ . }}.{{ end }}{{ .Labels.table }}
         {{- end }}.
       description: |-
-        {{- $here := "" }}
+        {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
           {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
             {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
             {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
           {{- end }}
         {{- end }}
         {{- $kind := printf "%skind=%q" $here $labels.kind }}
@@ -65,6 +71,14 @@ groups:
           ){{ end }}
           {{- "" }}, with a {{ .Labels.kind }} lock
           {{- if .Labels.table }} on {{ with .Labels.schema }}{{ . }}.{{ end }}{{ .Labels.table }}{{ end }}
+          {{- /* An application's connection is named only if it alone has that id on that server. */}}
+          {{- $server := printf "poolwatch_db_root_blocker_server_session_id{%s} == %.0f" $here .Value }}
+          {{- $same := "poolwatch_connection_pool_held_session_id == %.0f and on (cluster, server) %s" }}
+          {{- $holders := query (printf $same .Value $server) }}
+          {{- if eq (len $holders) 1 }}{{ with (first $holders).Labels -}}
+            , held by {{ .job }} ({{ .instance }})
+            {{- with .operation }} in {{ . }}{{ end }}{{ with .site }} at {{ . }}{{ end }}
+          {{- end }}{{ end }}
         {{- end }}
 
         {{- /* The exporter has chosen and ordered the remedies. */}}
@@ -86,11 +100,14 @@ groups:
       severity: critical
     annotations:
       summary: |-
-        {{- $here := "" }}
+        {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
           {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
             {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
             {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
           {{- end }}
         {{- end }}
         {{- $tables := printf "poolwatch_db_table_lock_waiters{%skind=%q,table!=''}" $here $labels.kind }}
@@ -102,11 +119,14 @@ groups:
           {{- if $rank }}, {{ else }} on {{ end }}{{ with .Labels.schema }}{{ . }}.{{ end }}{{ .Labels.table }}
         {{- end }}.
       description: |-
-        {{- $here := "" }}
+        {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
           {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
             {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
             {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
           {{- end }}
         {{- end }}
         {{- $kind := printf "%skind=%q" $here $labels.kind }}
@@ -139,6 +159,14 @@ groups:
           ){{ end }}
           {{- "" }}, with a {{ .Labels.kind }} lock
           {{- if .Labels.table }} on {{ with .Labels.schema }}{{ . }}.{{ end }}{{ .Labels.table }}{{ end }}
+          {{- /* An application's connection is named only if it alone has that id on that server. */}}
+          {{- $server := printf "poolwatch_db_root_blocker_server_session_id{%s} == %.0f" $here .Value }}
+          {{- $same := "poolwatch_connection_pool_held_session_id == %.0f and on (cluster, server) %s" }}
+          {{- $holders := query (printf $same .Value $server) }}
+          {{- if eq (len $holders) 1 }}{{ with (first $holders).Labels -}}
+            , held by {{ .job }} ({{ .instance }})
+            {{- with .operation }} in {{ . }}{{ end }}{{ with .site }} at {{ . }}{{ end }}
+          {{- end }}{{ end }}
         {{- end }}
 
         {{- /* The exporter has chosen and ordered the remedies. */}}
@@ -160,11 +188,14 @@ groups:
       severity: critical
     annotations:
       summary: |-
-        {{- $here := "" }}
+        {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
           {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
             {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
             {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
           {{- end }}
         {{- end }}
         {{- $tables := printf "poolwatch_db_table_lock_waiters{%skind=%q,table!=''}" $here $labels.kind }}
@@ -176,11 +207,14 @@ groups:
           {{- if $rank }}, {{ else }} on {{ end }}{{ with .Labels.schema }}{{ . }}.{{ end }}{{ .Labels.table }}
         {{- end }}.
       description: |-
-        {{- $here := "" }}
+        {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
           {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
             {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
             {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
           {{- end }}
         {{- end }}
         {{- $kind := printf "%skind=%q" $here $labels.kind }}
@@ -213,6 +247,14 @@ groups:
           ){{ end }}
           {{- "" }}, with a {{ .Labels.kind }} lock
           {{- if .Labels.table }} on {{ with .Labels.schema }}{{ . }}.{{ end }}{{ .Labels.table }}{{ end }}
+          {{- /* An application's connection is named only if it alone has that id on that server. */}}
+          {{- $server := printf "poolwatch_db_root_blocker_server_session_id{%s} == %.0f" $here .Value }}
+          {{- $same := "poolwatch_connection_pool_held_session_id == %.0f and on (cluster, server) %s" }}
+          {{- $holders := query (printf $same .Value $server) }}
+          {{- if eq (len $holders) 1 }}{{ with (first $holders).Labels -}}
+            , held by {{ .job }} ({{ .instance }})
+            {{- with .operation }} in {{ . }}{{ end }}{{ with .site }} at {{ . }}{{ end }}
+          {{- end }}{{ end }}
         {{- end }}
 
         {{- /* The exporter has chosen and ordered the remedies. */}}

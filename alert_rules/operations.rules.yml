@@ -11,8 +11,27 @@ groups:
     annotations:
       summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) ran one key {{ $value | printf
         "%.0f" }} times in a minute.
-      description: Work that should run once is being repeated, and each run may count as a success. The status page shows
-        the key.
+      description: |-
+        Work that should run once is being repeated, and each run may count as a success. The status page shows the key. {{- $here := "" }}{{ $process := "" }}
+        {{- range $name, $text := $labels }}
+          {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+            {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+            {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
+          {{- end }}
+        {{- end }}
+        {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+        {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+        {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+        {{- end }}
+        {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+          {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+          {{- with .Labels.site }}, at {{ . }}{{ end }}.
+        {{- end }}
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#retryloop'
 - name: poolwatch-operations
   interval: 15s
@@ -25,8 +44,27 @@ groups:
     annotations:
       summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 of {{ $value | humanizeDuration
         }}.
-      description: Over one run in a hundred exceeds its latency budget. If it is meant to be this slow, give it a budget
-        of its own.
+      description: |-
+        Over one run in a hundred exceeds its latency budget. If it is meant to be this slow, give it a budget of its own. {{- $here := "" }}{{ $process := "" }}
+        {{- range $name, $text := $labels }}
+          {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+            {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+            {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
+          {{- end }}
+        {{- end }}
+        {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+        {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+        {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+        {{- end }}
+        {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+          {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+          {{- with .Labels.site }}, at {{ . }}{{ end }}.
+        {{- end }}
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#operationslow'
   - alert: OperationFailing
     expr: |
@@ -38,7 +76,27 @@ groups:
     annotations:
       summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) fails in {{ $value | humanizePercentage
         }} of its runs.
-      description: Errors and timeouts both count. Timeouts point to a pool or a lock; quick errors, to a release or a dependency.
+      description: |-
+        Errors and timeouts both count. Timeouts point to a pool or a lock; quick errors, to a release or a dependency. {{- $here := "" }}{{ $process := "" }}
+        {{- range $name, $text := $labels }}
+          {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+            {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+            {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
+          {{- end }}
+        {{- end }}
+        {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+        {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+        {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+        {{- end }}
+        {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+          {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+          {{- with .Labels.site }}, at {{ . }}{{ end }}.
+        {{- end }}
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#operationfailing'
   - alert: OperationSlowAndFailing
     expr: |
@@ -51,8 +109,27 @@ groups:
     annotations:
       summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 of {{ $value | humanizeDuration
         }}, and is failing.
-      description: Its slowest runs are turning into errors, even if the mean looks well. Look for waiters on a pool that
-        it shares.
+      description: |-
+        Its slowest runs are turning into errors, even if the mean looks well. Look for waiters on a pool that it shares. {{- $here := "" }}{{ $process := "" }}
+        {{- range $name, $text := $labels }}
+          {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+            {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+            {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
+          {{- end }}
+        {{- end }}
+        {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+        {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+        {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+        {{- end }}
+        {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+          {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+          {{- with .Labels.site }}, at {{ . }}{{ end }}.
+        {{- end }}
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#operationslowandfailing'
   - alert: OperationStuck
     expr: poolwatch_operation_oldest_seconds > on (job, operation) group_left () poolwatch:threshold{threshold="operation_stuck_seconds"}
@@ -61,7 +138,27 @@ groups:
     annotations:
       summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) has a run that began {{ $value
         | humanizeDuration }} ago.
-      description: A run that never ends records no latency and no error. /debug/threads shows the line that it is on.
+      description: |-
+        A run that never ends records no latency and no error. /debug/threads shows the line that it is on. {{- $here := "" }}{{ $process := "" }}
+        {{- range $name, $text := $labels }}
+          {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+            {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+            {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
+          {{- end }}
+        {{- end }}
+        {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+        {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+        {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+        {{- end }}
+        {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+          {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+          {{- with .Labels.site }}, at {{ . }}{{ end }}.
+        {{- end }}
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#operationstuck'
   - alert: EventLoopBlocked
     expr: |
@@ -76,5 +173,25 @@ groups:
     annotations:
       summary: Event loop {{ $labels.loop }} of {{ $labels.job }} ({{ $labels.instance }}) runs {{ $value | humanizeDuration
         }} late.
-      description: A blocking call or a long computation on the loop delays every task on it. /debug/threads shows the line.
+      description: |-
+        A blocking call or a long computation on the loop delays every task on it. /debug/threads shows the line. {{- $here := "" }}{{ $process := "" }}
+        {{- range $name, $text := $labels }}
+          {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+            {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+            {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
+          {{- end }}
+        {{- end }}
+        {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+        {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+        {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+        {{- end }}
+        {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+          {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+          {{- with .Labels.site }}, at {{ . }}{{ end }}.
+        {{- end }}
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#eventloopblocked'

@@ -16,11 +16,14 @@ groups:
       summary: Requests to {{ $labels.job }} ({{ $labels.instance }}) have waited for {{ $value | humanizeDuration }}, and
         no worker has taken them.
       description: |-
-        {{- $here := "" }}
+        {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
           {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
             {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
             {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
           {{- end }}
         {{- end }}
         {{- range query (printf "poolwatch_listener_queue_size{%s} > 0" $here) | sortByLabel "listener" -}}
@@ -30,6 +33,26 @@ groups:
           Busy workers of {{ .Labels.pool }}: {{ printf "%.0f" .Value }}.{{ " " }}
         {{- end -}}
         The status page shows what the workers wait for.
+        {{- $here := "" }}{{ $process := "" }}
+        {{- range $name, $text := $labels }}
+          {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+            {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+            {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
+          {{- end }}
+        {{- end }}
+        {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+        {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+        {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+        {{- end }}
+        {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+          {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+          {{- with .Labels.site }}, at {{ . }}{{ end }}.
+        {{- end }}
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#requestsqueued'
   - alert: BrokerBacklog
     expr: poolwatch_broker_oldest_queued_seconds > on (job, queue) group_left () poolwatch:threshold{threshold="broker_wait_seconds"}
@@ -40,17 +63,40 @@ groups:
       summary: Queue {{ $labels.queue }} of {{ $labels.job }} has a task that has waited for at least {{ $value | humanizeDuration
         }}.
       description: |-
-        {{- $here := "" }}
+        {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
           {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
             {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
             {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
           {{- end }}
         {{- end }}
         {{- range query (printf "poolwatch_broker_queue_size{%s}" $here) -}}
           Tasks in the broker: {{ printf "%.0f" .Value }}.{{ " " }}
         {{- end -}}
         Its workers are stuck or too few.
+        {{- $here := "" }}{{ $process := "" }}
+        {{- range $name, $text := $labels }}
+          {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+            {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+            {{- $here = printf "%s%s=%q," $here $name $text }}
+            {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+              {{- $process = printf "%s%s=%q," $process $name $text }}
+            {{- end }}
+          {{- end }}
+        {{- end }}
+        {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+        {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+        {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+        {{- end }}
+        {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+          {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+          {{- with .Labels.site }}, at {{ . }}{{ end }}.
+        {{- end }}
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#brokerbacklog'
   - alert: BrokerUnreadable
     expr: poolwatch_broker_unreadable == 1

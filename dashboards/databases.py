@@ -57,6 +57,23 @@ def root_listing(db: Subject) -> Panel:
     )
 
 
+def _holders(db: Subject) -> Panel:
+    # The applications are other jobs than the exporter, so the variables narrow only the roots.
+    held = 'count_values without () ("session", poolwatch_connection_pool_held_session_id)'
+    roots = f'count_values without () ("session", {db("root_blocker_server_session_id")})'
+    same = "(cluster, server, session)"
+    holder = f'label_replace({held}, "holder", "$1", "instance", "(.*)") and on {same} count by {same} ({held}) == 1'
+    joined = f"{roots}\n* on {same} group_left (holder, operation, site) ({holder})"
+    waiters = f"ignoring (server, session, holder, operation, site) group_left () {db('root_blocker_waiters')}"
+    return listing(
+        "Which application holds the root",
+        "The instance, operation and line of the one watched connection that has a root's session on its server. "
+        "Empty where there is no sure match, as through a proxy.",
+        [Column("Waiters", f"{joined}\n* {waiters}")],
+        ["session", "holder", "operation", "site", "target", "schema", "table"],
+    )
+
+
 def _blockers(db: Subject) -> list[list[Panel]]:
     first = db("remedy_session_id", 'rank="1"')
     return [
@@ -82,6 +99,7 @@ def _blockers(db: Subject) -> list[list[Panel]]:
             ),
             root_listing(db),
         ],
+        [_holders(db)],
     ]
 
 

@@ -77,6 +77,17 @@ def _chain() -> list[Panel]:
     ]
 
 
+def _findings() -> Panel:
+    names = ["role", "severity", "kind", "subject", "site", "job"]
+    found, alike = select("poolwatch_finding", 'severity!="info"'), f"by ({', '.join(names)})"
+    return listing(
+        "Findings",
+        "What the status pages find, the oldest first. Start with a cause: an effect follows from one.",
+        [Column("Seconds", f"time() - min {alike} ({found})"), Column("Instances", f"count {alike} ({found})")],
+        names,
+    )
+
+
 def _alerts() -> Panel:
     # That one exists only to mute others.
     firing = select("ALERTS", 'alertstate="firing"', 'alertname!="LockPileUpRecent"')
@@ -132,7 +143,8 @@ def build() -> Dashboard:
         "Is anything stuck, and at which link?": [
             _headlines(),
             _chain(),
-            [databases.root_listing(DATABASES), _alerts()],
+            [_findings(), databases.root_listing(DATABASES)],
+            [_alerts()],
         ],
         "Is work waiting on a socket, or in a broker?": [executors.in_front()],
         "Which operation is failing, piling up or repeating?": [_operations()],

@@ -12,7 +12,7 @@ groups:
           Connection pool {{ $labels.pool }} of @instance is @share in use.
         description: &saturated >-
           Full with waiters means a slow database. Long-held idle connections mean a leak, or a transaction around a
-          slow call. Short holds mean that the pool is too small.
+          slow call. Short holds mean that the pool is too small. @cause
 
       - alert: ConnectionPoolSaturated
         when: The share in use exceeds $connection_use_critical_ratio
@@ -31,7 +31,7 @@ groups:
           Connection pool {{ $labels.pool }} of @instance keeps callers waiting for @duration.
         description: &slow >-
           That is the p99 wait or the oldest waiter's, whichever is longer. The status page shows who holds the
-          connections.
+          connections. @cause
 
       - alert: ConnectionAcquireSlow
         when: The p99 wait, or the oldest waiter's, exceeds $connection_acquire_critical_seconds
@@ -46,14 +46,14 @@ groups:
         expr: poolwatch:connection_pool_acquire_timeouts:increase5m > $connection_acquire_timeouts
         severity: warning
         summary: Connection pool {{ $labels.pool }} of @instance timed out about @count callers in five minutes.
-        description: They never got a connection. The status page shows who holds the connections.
+        description: They never got a connection. The status page shows who holds the connections. @cause
 
       - alert: ConnectionLeak
         when: A checkout is older than $connection_leak_seconds
         expr: poolwatch_connection_pool_oldest_checkout_seconds > $connection_leak_seconds
         severity: warning
         summary: Connection pool {{ $labels.pool }} of @instance has had a connection checked out for @duration.
-        description: It was probably never returned. The status page shows the line that checked it out.
+        description: It was probably never returned. The status page shows the line that checked it out. @cause
 
       # One burst is not worth a message, so it must outlast the window.
       - alert: ConnectionsDiscarded

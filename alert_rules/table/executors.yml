@@ -12,6 +12,7 @@ groups:
         summary: Executor {{ $labels.pool }} of @instance is deadlocked.
         description: >-
           Every worker waits for a task that is queued behind it. This will not recover by itself: restart the process.
+          @cause
 
   - name: poolwatch-executors
     interval: 15s
@@ -35,13 +36,15 @@ groups:
             Workers waiting for connection pool {{ .Labels.connection_pool }}: {{ printf "%.0f" .Value }}.{{ " " }}
           {{- end -}}
           /debug/threads shows the line that the workers are on.
+          @cause
 
       - alert: ExecutorTaskStuck
         when: One task has run for over $executor_stuck_seconds
         expr: poolwatch_executor_oldest_running_seconds > $executor_stuck_seconds
         severity: warning
         summary: Executor {{ $labels.pool }} of @instance has run one task for @duration.
-        description: A call with no timeout can take a worker for good. /debug/threads shows the line that it is on.
+        description: >-
+          A call with no timeout can take a worker for good. /debug/threads shows the line that it is on. @cause
 
       # It is held for an hour, so that a periodic job does not raise it afresh on every run.
       - alert: ExecutorNestedSubmit
@@ -80,6 +83,7 @@ groups:
             Its queue will be full in {{ .Value | humanizeDuration }}.{{ " " }}
           {{- end -}}
           A longer run time means that tasks got slower; otherwise there is more traffic.
+          @cause
 
       - alert: ExecutorQueueWaitHigh
         when: The p99 queue wait exceeds $executor_queue_wait_seconds
@@ -87,7 +91,7 @@ groups:
         for: 2m
         severity: warning
         summary: Executor {{ $labels.pool }} of @instance has a p99 queue wait of @duration.
-        description: Tasks spend this long waiting for a worker, on top of their run time.
+        description: Tasks spend this long waiting for a worker, on top of their run time. @cause
 
       # The ratio is that of the fullest member. Java's executors have only a size and a capacity.
       - alert: ExecutorQueueNearlyFull
@@ -100,14 +104,14 @@ groups:
         for: 30s
         severity: warning
         summary: Executor {{ $labels.pool }} of @instance has its queue @share full.
-        description: Once it is full, new tasks are refused or their callers block.
+        description: Once it is full, new tasks are refused or their callers block. @cause
 
       - alert: ExecutorRejecting
         when: Rejections as `full` in 5 minutes exceed $executor_rejections
         expr: poolwatch:executor_rejected:increase5m{reason="full"} > $executor_rejections
         severity: warning
         summary: Executor {{ $labels.pool }} of @instance refused about @count tasks in five minutes.
-        description: Its queue was full. That work is lost unless the callers try again.
+        description: Its queue was full. That work is lost unless the callers try again. @cause
 
       - alert: ExecutorFailing
         when: Errors and timeouts exceed $executor_error_ratio of at least $executor_min_tasks
@@ -118,7 +122,7 @@ groups:
         severity: critical
         summary: Executor {{ $labels.pool }} of @instance fails in @share of its tasks.
         description: >-
-          Errors and timeouts both count. A task's exception is logged nowhere unless someone reads its future.
+          Errors and timeouts both count. A task's exception is logged nowhere unless someone reads its future. @cause
 
       - alert: ExecutorSlowAndFailing
         when: >-
@@ -132,4 +136,4 @@ groups:
         severity: critical
         summary: >-
           Executor {{ $labels.pool }} of @instance has a p99 queue wait of @duration, and its tasks are failing.
-        description: Tasks are probably missing their deadlines in the queue, and retries will deepen it.
+        description: Tasks are probably missing their deadlines in the queue, and retries will deepen it. @cause

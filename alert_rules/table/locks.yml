@@ -56,6 +56,14 @@ groups:
             ){{ end }}
             {{- "" }}, with a {{ .Labels.kind }} lock
             {{- if .Labels.table }} on {{ with .Labels.schema }}{{ . }}.{{ end }}{{ .Labels.table }}{{ end }}
+            {{- /* An application's connection is named only if it alone has that id on that server. */}}
+            {{- $server := printf "poolwatch_db_root_blocker_server_session_id{%s} == %.0f" $here .Value }}
+            {{- $same := "poolwatch_connection_pool_held_session_id == %.0f and on (cluster, server) %s" }}
+            {{- $holders := query (printf $same .Value $server) }}
+            {{- if eq (len $holders) 1 }}{{ with (first $holders).Labels -}}
+              , held by {{ .job }} ({{ .instance }})
+              {{- with .operation }} in {{ . }}{{ end }}{{ with .site }} at {{ . }}{{ end }}
+            {{- end }}{{ end }}
           {{- end }}
 
           {{- /* The exporter has chosen and ordered the remedies. */}}

@@ -12,7 +12,7 @@ groups:
         summary: Operation {{ $labels.operation }} of @instance ran one key @count times in a minute.
         description: >-
           Work that should run once is being repeated, and each run may count as a success. The status page shows the
-          key.
+          key. @cause
 
   - name: poolwatch-operations
     interval: 15s
@@ -25,7 +25,7 @@ groups:
         summary: Operation {{ $labels.operation }} of @instance has a p99 of @duration.
         description: >-
           Over one run in a hundred exceeds its latency budget. If it is meant to be this slow, give it a budget of its
-          own.
+          own. @cause
 
       - alert: OperationFailing
         when: Errors and timeouts exceed $operation_error_ratio of at least $operation_min_runs
@@ -37,7 +37,7 @@ groups:
         summary: Operation {{ $labels.operation }} of @instance fails in @share of its runs.
         description: >-
           Errors and timeouts both count. Timeouts point to a pool or a lock; quick errors, to a release or a
-          dependency.
+          dependency. @cause
 
       - alert: OperationSlowAndFailing
         when: >-
@@ -51,14 +51,15 @@ groups:
         summary: Operation {{ $labels.operation }} of @instance has a p99 of @duration, and is failing.
         description: >-
           Its slowest runs are turning into errors, even if the mean looks well. Look for waiters on a pool that it
-          shares.
+          shares. @cause
 
       - alert: OperationStuck
         when: One run is older than $operation_stuck_seconds
         expr: poolwatch_operation_oldest_seconds > $operation_stuck_seconds
         severity: warning
         summary: Operation {{ $labels.operation }} of @instance has a run that began @duration ago.
-        description: A run that never ends records no latency and no error. /debug/threads shows the line that it is on.
+        description: >-
+          A run that never ends records no latency and no error. /debug/threads shows the line that it is on. @cause
 
       # Lag is recorded only when the loop runs again, so in a stall the overdue timer stands in for the p99.
       - alert: EventLoopBlocked
@@ -74,3 +75,4 @@ groups:
         summary: Event loop {{ $labels.loop }} of @instance runs @duration late.
         description: >-
           A blocking call or a long computation on the loop delays every task on it. /debug/threads shows the line.
+          @cause

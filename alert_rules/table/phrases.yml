@@ -8,13 +8,31 @@ count: '{{ $value | printf "%.0f" }}'
 duration: "{{ $value | humanizeDuration }}"
 share: "{{ $value | humanizePercentage }}"
 
-# Sets $here to matchers for the alert's own labels, so that a look-up never finds a namesake in another cluster.
-# Some evaluators add labels of their own, which no series has. Prometheus 3 allows names that need quotes.
+# Sets $here to matchers for the alert's own labels, so that a look-up never finds a namesake in another cluster, and
+# $process to those that are not its subject's. Some evaluators add labels of their own, which no series has.
+# Prometheus 3 allows names that need quotes.
 here: |-
-  {{- $here := "" }}
+  {{- $here := "" }}{{ $process := "" }}
   {{- range $name, $text := $labels }}
     {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
       {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
       {{- $here = printf "%s%s=%q," $here $name $text }}
+      {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+        {{- $process = printf "%s%s=%q," $process $name $text }}
+      {{- end }}
     {{- end }}
+  {{- end }}
+
+# A line for what the status page finds of the alert's subject or, where that is only an effect, for the causes.
+cause: |-
+  @here
+  {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+  {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+  {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+  {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+    {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+  {{- end }}
+  {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+    {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+    {{- with .Labels.site }}, at {{ . }}{{ end }}.
   {{- end }}

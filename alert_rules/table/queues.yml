@@ -25,6 +25,7 @@ groups:
             Busy workers of {{ .Labels.pool }}: {{ printf "%.0f" .Value }}.{{ " " }}
           {{- end -}}
           The status page shows what the workers wait for.
+          @cause
 
       - alert: BrokerBacklog
         when: A task that is due has waited in the broker for over $broker_wait_seconds
@@ -38,6 +39,7 @@ groups:
             Tasks in the broker: {{ printf "%.0f" .Value }}.{{ " " }}
           {{- end -}}
           Its workers are stuck or too few.
+          @cause
 
       - alert: BrokerUnreadable
         when: A worker cannot read its queue in the broker

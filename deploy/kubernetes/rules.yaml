@@ -16,8 +16,27 @@ spec:
       annotations:
         summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) is {{ $value | humanizePercentage
           }} in use.
-        description: Full with waiters means a slow database. Long-held idle connections mean a leak, or a transaction around
-          a slow call. Short holds mean that the pool is too small.
+        description: |-
+          Full with waiters means a slow database. Long-held idle connections mean a leak, or a transaction around a slow call. Short holds mean that the pool is too small. {{- $here := "" }}{{ $process := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
+            {{- end }}
+          {{- end }}
+          {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+          {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+          {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- end }}
+          {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+            {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+            {{- with .Labels.site }}, at {{ . }}{{ end }}.
+          {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#connectionpoolsaturated'
     - alert: ConnectionPoolSaturated
       expr: poolwatch_connection_pool_utilization_ratio > on (job, pool) group_left () poolwatch:threshold{threshold="connection_use_critical_ratio"}
@@ -27,8 +46,27 @@ spec:
       annotations:
         summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) is {{ $value | humanizePercentage
           }} in use.
-        description: Full with waiters means a slow database. Long-held idle connections mean a leak, or a transaction around
-          a slow call. Short holds mean that the pool is too small.
+        description: |-
+          Full with waiters means a slow database. Long-held idle connections mean a leak, or a transaction around a slow call. Short holds mean that the pool is too small. {{- $here := "" }}{{ $process := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
+            {{- end }}
+          {{- end }}
+          {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+          {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+          {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- end }}
+          {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+            {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+            {{- with .Labels.site }}, at {{ . }}{{ end }}.
+          {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#connectionpoolsaturated'
     - alert: ConnectionAcquireSlow
       expr: poolwatch:connection_pool_wait:seconds > on (job, pool) group_left () poolwatch:threshold{threshold="connection_acquire_warning_seconds"}
@@ -38,8 +76,27 @@ spec:
       annotations:
         summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) keeps callers waiting for
           {{ $value | humanizeDuration }}.
-        description: That is the p99 wait or the oldest waiter's, whichever is longer. The status page shows who holds the
-          connections.
+        description: |-
+          That is the p99 wait or the oldest waiter's, whichever is longer. The status page shows who holds the connections. {{- $here := "" }}{{ $process := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
+            {{- end }}
+          {{- end }}
+          {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+          {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+          {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- end }}
+          {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+            {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+            {{- with .Labels.site }}, at {{ . }}{{ end }}.
+          {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#connectionacquireslow'
     - alert: ConnectionAcquireSlow
       expr: poolwatch:connection_pool_wait:seconds > on (job, pool) group_left () poolwatch:threshold{threshold="connection_acquire_critical_seconds"}
@@ -49,8 +106,27 @@ spec:
       annotations:
         summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) keeps callers waiting for
           {{ $value | humanizeDuration }}.
-        description: That is the p99 wait or the oldest waiter's, whichever is longer. The status page shows who holds the
-          connections.
+        description: |-
+          That is the p99 wait or the oldest waiter's, whichever is longer. The status page shows who holds the connections. {{- $here := "" }}{{ $process := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
+            {{- end }}
+          {{- end }}
+          {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+          {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+          {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- end }}
+          {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+            {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+            {{- with .Labels.site }}, at {{ . }}{{ end }}.
+          {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#connectionacquireslow'
     - alert: ConnectionAcquireTimeouts
       expr: poolwatch:connection_pool_acquire_timeouts:increase5m > on (job, pool) group_left () poolwatch:threshold{threshold="connection_acquire_timeouts"}
@@ -59,7 +135,27 @@ spec:
       annotations:
         summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) timed out about {{ $value
           | printf "%.0f" }} callers in five minutes.
-        description: They never got a connection. The status page shows who holds the connections.
+        description: |-
+          They never got a connection. The status page shows who holds the connections. {{- $here := "" }}{{ $process := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
+            {{- end }}
+          {{- end }}
+          {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+          {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+          {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- end }}
+          {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+            {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+            {{- with .Labels.site }}, at {{ . }}{{ end }}.
+          {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#connectionacquiretimeouts'
     - alert: ConnectionLeak
       expr: poolwatch_connection_pool_oldest_checkout_seconds > on (job, pool) group_left () poolwatch:threshold{threshold="connection_leak_seconds"}
@@ -68,7 +164,27 @@ spec:
       annotations:
         summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has had a connection checked
           out for {{ $value | humanizeDuration }}.
-        description: It was probably never returned. The status page shows the line that checked it out.
+        description: |-
+          It was probably never returned. The status page shows the line that checked it out. {{- $here := "" }}{{ $process := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
+            {{- end }}
+          {{- end }}
+          {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+          {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+          {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- end }}
+          {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+            {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+            {{- with .Labels.site }}, at {{ . }}{{ end }}.
+          {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#connectionleak'
     - alert: ConnectionsDiscarded
       expr: increase(poolwatch_connection_pool_connections_discarded_total[5m]) > on (job, pool) group_left () poolwatch:threshold{threshold="connection_discards"}
@@ -91,11 +207,14 @@ spec:
       annotations:
         summary: Database {{ $labels.target }} does not answer poolwatch at {{ $labels.instance }}.
         description: |-
-          {{- $here := "" }}
+          {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
             {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
               {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
               {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
             {{- end }}
           {{- end }}
           {{- range query (printf "poolwatch_db_down_reason{%s} == 1" $here) -}}
@@ -205,8 +324,27 @@ spec:
         severity: critical
       annotations:
         summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) is deadlocked.
-        description: 'Every worker waits for a task that is queued behind it. This will not recover by itself: restart the
-          process.'
+        description: |-
+          Every worker waits for a task that is queued behind it. This will not recover by itself: restart the process. {{- $here := "" }}{{ $process := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
+            {{- end }}
+          {{- end }}
+          {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+          {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+          {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- end }}
+          {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+            {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+            {{- with .Labels.site }}, at {{ . }}{{ end }}.
+          {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executordeadlocked'
   - name: poolwatch-executors
     interval: 15s
@@ -220,11 +358,14 @@ spec:
         summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has work queued, and has ended
           no task for {{ $value | humanizeDuration }}.
         description: |-
-          {{- $here := "" }}
+          {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
             {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
               {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
               {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
             {{- end }}
           {{- end }}
           {{- $busy := printf "poolwatch_executor_workers_busy{%s}" $here }}
@@ -238,6 +379,26 @@ spec:
             Workers waiting for connection pool {{ .Labels.connection_pool }}: {{ printf "%.0f" .Value }}.{{ " " }}
           {{- end -}}
           /debug/threads shows the line that the workers are on.
+          {{- $here := "" }}{{ $process := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
+            {{- end }}
+          {{- end }}
+          {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+          {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+          {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- end }}
+          {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+            {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+            {{- with .Labels.site }}, at {{ . }}{{ end }}.
+          {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorstalled'
     - alert: ExecutorTaskStuck
       expr: poolwatch_executor_oldest_running_seconds > on (job, pool) group_left () poolwatch:threshold{threshold="executor_stuck_seconds"}
@@ -246,7 +407,27 @@ spec:
       annotations:
         summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has run one task for {{ $value
           | humanizeDuration }}.
-        description: A call with no timeout can take a worker for good. /debug/threads shows the line that it is on.
+        description: |-
+          A call with no timeout can take a worker for good. /debug/threads shows the line that it is on. {{- $here := "" }}{{ $process := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
+            {{- end }}
+          {{- end }}
+          {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+          {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+          {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- end }}
+          {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+            {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+            {{- with .Labels.site }}, at {{ . }}{{ end }}.
+          {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executortaskstuck'
     - alert: ExecutorNestedSubmit
       expr: max_over_time(poolwatch:executor_nested_submits:increase5m[1h]) > on (job, pool) group_left () poolwatch:threshold{threshold="executor_nested_submits"}
@@ -272,11 +453,14 @@ spec:
         summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) is falling behind, and its oldest
           queued task is {{ $value | humanizeDuration }} old.
         description: |-
-          {{- $here := "" }}
+          {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
             {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
               {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
               {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
             {{- end }}
           {{- end }}
           {{- range query (printf "poolwatch:executor_submitted:rate2m{%s}" $here) -}}
@@ -289,6 +473,26 @@ spec:
             Its queue will be full in {{ .Value | humanizeDuration }}.{{ " " }}
           {{- end -}}
           A longer run time means that tasks got slower; otherwise there is more traffic.
+          {{- $here := "" }}{{ $process := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
+            {{- end }}
+          {{- end }}
+          {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+          {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+          {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- end }}
+          {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+            {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+            {{- with .Labels.site }}, at {{ . }}{{ end }}.
+          {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorbackloggrowing'
     - alert: ExecutorQueueWaitHigh
       expr: poolwatch:executor_queue_wait_seconds:p99 > on (job, pool) group_left () poolwatch:threshold{threshold="executor_queue_wait_seconds"}
@@ -298,7 +502,27 @@ spec:
       annotations:
         summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 queue wait of {{ $value
           | humanizeDuration }}.
-        description: Tasks spend this long waiting for a worker, on top of their run time.
+        description: |-
+          Tasks spend this long waiting for a worker, on top of their run time. {{- $here := "" }}{{ $process := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
+            {{- end }}
+          {{- end }}
+          {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+          {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+          {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- end }}
+          {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+            {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+            {{- with .Labels.site }}, at {{ . }}{{ end }}.
+          {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorqueuewaithigh'
     - alert: ExecutorQueueNearlyFull
       expr: |
@@ -312,7 +536,27 @@ spec:
       annotations:
         summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has its queue {{ $value | humanizePercentage
           }} full.
-        description: Once it is full, new tasks are refused or their callers block.
+        description: |-
+          Once it is full, new tasks are refused or their callers block. {{- $here := "" }}{{ $process := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
+            {{- end }}
+          {{- end }}
+          {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+          {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+          {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- end }}
+          {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+            {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+            {{- with .Labels.site }}, at {{ . }}{{ end }}.
+          {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorqueuenearlyfull'
     - alert: ExecutorRejecting
       expr: poolwatch:executor_rejected:increase5m{reason="full"} > on (job, pool) group_left () poolwatch:threshold{threshold="executor_rejections"}
@@ -321,7 +565,27 @@ spec:
       annotations:
         summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) refused about {{ $value | printf
           "%.0f" }} tasks in five minutes.
-        description: Its queue was full. That work is lost unless the callers try again.
+        description: |-
+          Its queue was full. That work is lost unless the callers try again. {{- $here := "" }}{{ $process := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
+            {{- end }}
+          {{- end }}
+          {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+          {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+          {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- end }}
+          {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+            {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+            {{- with .Labels.site }}, at {{ . }}{{ end }}.
+          {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorrejecting'
     - alert: ExecutorFailing
       expr: |
@@ -333,7 +597,27 @@ spec:
       annotations:
         summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) fails in {{ $value | humanizePercentage
           }} of its tasks.
-        description: Errors and timeouts both count. A task's exception is logged nowhere unless someone reads its future.
+        description: |-
+          Errors and timeouts both count. A task's exception is logged nowhere unless someone reads its future. {{- $here := "" }}{{ $process := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
+            {{- end }}
+          {{- end }}
+          {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+          {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+          {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- end }}
+          {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+            {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+            {{- with .Labels.site }}, at {{ . }}{{ end }}.
+          {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorfailing'
     - alert: ExecutorSlowAndFailing
       expr: |
@@ -346,7 +630,27 @@ spec:
       annotations:
         summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 queue wait of {{ $value
           | humanizeDuration }}, and its tasks are failing.
-        description: Tasks are probably missing their deadlines in the queue, and retries will deepen it.
+        description: |-
+          Tasks are probably missing their deadlines in the queue, and retries will deepen it. {{- $here := "" }}{{ $process := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
+            {{- end }}
+          {{- end }}
+          {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+          {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+          {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- end }}
+          {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+            {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+            {{- with .Labels.site }}, at {{ . }}{{ end }}.
+          {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorslowandfailing'
   - name: poolwatch-java
     interval: 15s
@@ -421,11 +725,14 @@ spec:
         severity: critical
       annotations:
         summary: |-
-          {{- $here := "" }}
+          {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
             {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
               {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
               {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
             {{- end }}
           {{- end }}
           {{- $tables := printf "poolwatch_db_table_lock_waiters{%skind=%q,table!=''}" $here $labels.kind }}
@@ -437,11 +744,14 @@ spec:
             {{- if $rank }}, {{ else }} on {{ end }}{{ with .Labels.schema }}{{ . }}.{{ end }}{{ .Labels.table }}
           {{- end }}.
         description: |-
-          {{- $here := "" }}
+          {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
             {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
               {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
               {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
             {{- end }}
           {{- end }}
           {{- $kind := printf "%skind=%q" $here $labels.kind }}
@@ -474,6 +784,14 @@ spec:
             ){{ end }}
             {{- "" }}, with a {{ .Labels.kind }} lock
             {{- if .Labels.table }} on {{ with .Labels.schema }}{{ . }}.{{ end }}{{ .Labels.table }}{{ end }}
+            {{- /* An application's connection is named only if it alone has that id on that server. */}}
+            {{- $server := printf "poolwatch_db_root_blocker_server_session_id{%s} == %.0f" $here .Value }}
+            {{- $same := "poolwatch_connection_pool_held_session_id == %.0f and on (cluster, server) %s" }}
+            {{- $holders := query (printf $same .Value $server) }}
+            {{- if eq (len $holders) 1 }}{{ with (first $holders).Labels -}}
+              , held by {{ .job }} ({{ .instance }})
+              {{- with .operation }} in {{ . }}{{ end }}{{ with .site }} at {{ . }}{{ end }}
+            {{- end }}{{ end }}
           {{- end }}
 
           {{- /* The exporter has chosen and ordered the remedies. */}}
@@ -495,11 +813,14 @@ spec:
         severity: critical
       annotations:
         summary: |-
-          {{- $here := "" }}
+          {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
             {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
               {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
               {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
             {{- end }}
           {{- end }}
           {{- $tables := printf "poolwatch_db_table_lock_waiters{%skind=%q,table!=''}" $here $labels.kind }}
@@ -511,11 +832,14 @@ spec:
             {{- if $rank }}, {{ else }} on {{ end }}{{ with .Labels.schema }}{{ . }}.{{ end }}{{ .Labels.table }}
           {{- end }}.
         description: |-
-          {{- $here := "" }}
+          {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
             {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
               {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
               {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
             {{- end }}
           {{- end }}
           {{- $kind := printf "%skind=%q" $here $labels.kind }}
@@ -548,6 +872,14 @@ spec:
             ){{ end }}
             {{- "" }}, with a {{ .Labels.kind }} lock
             {{- if .Labels.table }} on {{ with .Labels.schema }}{{ . }}.{{ end }}{{ .Labels.table }}{{ end }}
+            {{- /* An application's connection is named only if it alone has that id on that server. */}}
+            {{- $server := printf "poolwatch_db_root_blocker_server_session_id{%s} == %.0f" $here .Value }}
+            {{- $same := "poolwatch_connection_pool_held_session_id == %.0f and on (cluster, server) %s" }}
+            {{- $holders := query (printf $same .Value $server) }}
+            {{- if eq (len $holders) 1 }}{{ with (first $holders).Labels -}}
+              , held by {{ .job }} ({{ .instance }})
+              {{- with .operation }} in {{ . }}{{ end }}{{ with .site }} at {{ . }}{{ end }}
+            {{- end }}{{ end }}
           {{- end }}
 
           {{- /* The exporter has chosen and ordered the remedies. */}}
@@ -569,11 +901,14 @@ spec:
         severity: critical
       annotations:
         summary: |-
-          {{- $here := "" }}
+          {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
             {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
               {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
               {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
             {{- end }}
           {{- end }}
           {{- $tables := printf "poolwatch_db_table_lock_waiters{%skind=%q,table!=''}" $here $labels.kind }}
@@ -585,11 +920,14 @@ spec:
             {{- if $rank }}, {{ else }} on {{ end }}{{ with .Labels.schema }}{{ . }}.{{ end }}{{ .Labels.table }}
           {{- end }}.
         description: |-
-          {{- $here := "" }}
+          {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
             {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
               {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
               {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
             {{- end }}
           {{- end }}
           {{- $kind := printf "%skind=%q" $here $labels.kind }}
@@ -622,6 +960,14 @@ spec:
             ){{ end }}
             {{- "" }}, with a {{ .Labels.kind }} lock
             {{- if .Labels.table }} on {{ with .Labels.schema }}{{ . }}.{{ end }}{{ .Labels.table }}{{ end }}
+            {{- /* An application's connection is named only if it alone has that id on that server. */}}
+            {{- $server := printf "poolwatch_db_root_blocker_server_session_id{%s} == %.0f" $here .Value }}
+            {{- $same := "poolwatch_connection_pool_held_session_id == %.0f and on (cluster, server) %s" }}
+            {{- $holders := query (printf $same .Value $server) }}
+            {{- if eq (len $holders) 1 }}{{ with (first $holders).Labels -}}
+              , held by {{ .job }} ({{ .instance }})
+              {{- with .operation }} in {{ . }}{{ end }}{{ with .site }} at {{ . }}{{ end }}
+            {{- end }}{{ end }}
           {{- end }}
 
           {{- /* The exporter has chosen and ordered the remedies. */}}
@@ -744,8 +1090,27 @@ spec:
       annotations:
         summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) ran one key {{ $value | printf
           "%.0f" }} times in a minute.
-        description: Work that should run once is being repeated, and each run may count as a success. The status page shows
-          the key.
+        description: |-
+          Work that should run once is being repeated, and each run may count as a success. The status page shows the key. {{- $here := "" }}{{ $process := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
+            {{- end }}
+          {{- end }}
+          {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+          {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+          {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- end }}
+          {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+            {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+            {{- with .Labels.site }}, at {{ . }}{{ end }}.
+          {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#retryloop'
   - name: poolwatch-operations
     interval: 15s
@@ -758,8 +1123,27 @@ spec:
       annotations:
         summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 of {{ $value |
           humanizeDuration }}.
-        description: Over one run in a hundred exceeds its latency budget. If it is meant to be this slow, give it a budget
-          of its own.
+        description: |-
+          Over one run in a hundred exceeds its latency budget. If it is meant to be this slow, give it a budget of its own. {{- $here := "" }}{{ $process := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
+            {{- end }}
+          {{- end }}
+          {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+          {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+          {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- end }}
+          {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+            {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+            {{- with .Labels.site }}, at {{ . }}{{ end }}.
+          {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#operationslow'
     - alert: OperationFailing
       expr: |
@@ -771,7 +1155,27 @@ spec:
       annotations:
         summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) fails in {{ $value | humanizePercentage
           }} of its runs.
-        description: Errors and timeouts both count. Timeouts point to a pool or a lock; quick errors, to a release or a dependency.
+        description: |-
+          Errors and timeouts both count. Timeouts point to a pool or a lock; quick errors, to a release or a dependency. {{- $here := "" }}{{ $process := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
+            {{- end }}
+          {{- end }}
+          {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+          {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+          {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- end }}
+          {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+            {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+            {{- with .Labels.site }}, at {{ . }}{{ end }}.
+          {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#operationfailing'
     - alert: OperationSlowAndFailing
       expr: |
@@ -784,8 +1188,27 @@ spec:
       annotations:
         summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 of {{ $value |
           humanizeDuration }}, and is failing.
-        description: Its slowest runs are turning into errors, even if the mean looks well. Look for waiters on a pool that
-          it shares.
+        description: |-
+          Its slowest runs are turning into errors, even if the mean looks well. Look for waiters on a pool that it shares. {{- $here := "" }}{{ $process := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
+            {{- end }}
+          {{- end }}
+          {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+          {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+          {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- end }}
+          {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+            {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+            {{- with .Labels.site }}, at {{ . }}{{ end }}.
+          {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#operationslowandfailing'
     - alert: OperationStuck
       expr: poolwatch_operation_oldest_seconds > on (job, operation) group_left () poolwatch:threshold{threshold="operation_stuck_seconds"}
@@ -794,7 +1217,27 @@ spec:
       annotations:
         summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) has a run that began {{ $value
           | humanizeDuration }} ago.
-        description: A run that never ends records no latency and no error. /debug/threads shows the line that it is on.
+        description: |-
+          A run that never ends records no latency and no error. /debug/threads shows the line that it is on. {{- $here := "" }}{{ $process := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
+            {{- end }}
+          {{- end }}
+          {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+          {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+          {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- end }}
+          {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+            {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+            {{- with .Labels.site }}, at {{ . }}{{ end }}.
+          {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#operationstuck'
     - alert: EventLoopBlocked
       expr: |
@@ -809,7 +1252,27 @@ spec:
       annotations:
         summary: Event loop {{ $labels.loop }} of {{ $labels.job }} ({{ $labels.instance }}) runs {{ $value | humanizeDuration
           }} late.
-        description: A blocking call or a long computation on the loop delays every task on it. /debug/threads shows the line.
+        description: |-
+          A blocking call or a long computation on the loop delays every task on it. /debug/threads shows the line. {{- $here := "" }}{{ $process := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
+            {{- end }}
+          {{- end }}
+          {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+          {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+          {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- end }}
+          {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+            {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+            {{- with .Labels.site }}, at {{ . }}{{ end }}.
+          {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#eventloopblocked'
   - name: poolwatch-queues
     interval: 15s
@@ -827,11 +1290,14 @@ spec:
         summary: Requests to {{ $labels.job }} ({{ $labels.instance }}) have waited for {{ $value | humanizeDuration }}, and
           no worker has taken them.
         description: |-
-          {{- $here := "" }}
+          {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
             {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
               {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
               {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
             {{- end }}
           {{- end }}
           {{- range query (printf "poolwatch_listener_queue_size{%s} > 0" $here) | sortByLabel "listener" -}}
@@ -841,6 +1307,26 @@ spec:
             Busy workers of {{ .Labels.pool }}: {{ printf "%.0f" .Value }}.{{ " " }}
           {{- end -}}
           The status page shows what the workers wait for.
+          {{- $here := "" }}{{ $process := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
+            {{- end }}
+          {{- end }}
+          {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+          {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+          {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- end }}
+          {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+            {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+            {{- with .Labels.site }}, at {{ . }}{{ end }}.
+          {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#requestsqueued'
     - alert: BrokerBacklog
       expr: poolwatch_broker_oldest_queued_seconds > on (job, queue) group_left () poolwatch:threshold{threshold="broker_wait_seconds"}
@@ -851,17 +1337,40 @@ spec:
         summary: Queue {{ $labels.queue }} of {{ $labels.job }} has a task that has waited for at least {{ $value | humanizeDuration
           }}.
         description: |-
-          {{- $here := "" }}
+          {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
             {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
               {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
               {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
             {{- end }}
           {{- end }}
           {{- range query (printf "poolwatch_broker_queue_size{%s}" $here) -}}
             Tasks in the broker: {{ printf "%.0f" .Value }}.{{ " " }}
           {{- end -}}
           Its workers are stuck or too few.
+          {{- $here := "" }}{{ $process := "" }}
+          {{- range $name, $text := $labels }}
+            {{- if not (match "^(__name__|alertname|alertgroup|severity|kind)$" $name) }}
+              {{- if not (match "^[a-zA-Z_][a-zA-Z0-9_]*$" $name) }}{{ $name = printf "%q" $name }}{{ end }}
+              {{- $here = printf "%s%s=%q," $here $name $text }}
+              {{- if not (match "^(operation|pool|loop|queue|reason)$" $name) }}
+                {{- $process = printf "%s%s=%q," $process $name $text }}
+              {{- end }}
+            {{- end }}
+          {{- end }}
+          {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
+          {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
+          {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
+            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- end }}
+          {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
+            {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
+            {{- with .Labels.site }}, at {{ . }}{{ end }}.
+          {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#brokerbacklog'
     - alert: BrokerUnreadable
       expr: poolwatch_broker_unreadable == 1

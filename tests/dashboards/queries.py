@@ -20,7 +20,7 @@ def panel(board, title):
 def substituted(board, expr, **chosen):
     """With All chosen for every variable that is not given. A variable that the dashboard lacks is an error."""
     everything = {one["name"]: one["allValue"] for one in BOARDS[board]["templating"]["list"] if "allValue" in one}
-    return Template(expr).substitute(everything | chosen, __rate_interval="2m")
+    return Template(expr.replace('"$1"', '"$$1"')).substitute(everything | chosen, __rate_interval="2m")
 
 
 def panel_queries():

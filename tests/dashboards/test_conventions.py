@@ -16,6 +16,7 @@ from tests.rules.shipped import ALERTS, DEFAULTS
 PANELS = [(board, one) for board in BOARDS for one in panels(board)]
 TARGETS = [(board, one, target) for board, one in PANELS for target in one["targets"]]
 DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
+HOLDERS = "poolwatch_connection_pool_held_session_id"  # Those of any job may hold the chosen database's roots.
 FIRST_SCREEN_ROWS = 20  # A row of the grid is 38 pixels high.
 
 LABELS = {
@@ -61,8 +62,9 @@ def test_queries_name_only_metrics_and_labels_of_the_catalogue_and_so_need_no_ru
 
 def test_legends_columns_and_groupings_use_labels_that_the_series_have():
     for board, one, target in TARGETS:
-        have = {"job", "instance"}.union(*(LABELS[selector.name] for selector in selectors(board, target)))
-        have.update(re.findall(r', "(\w+)", "\w+", "", ""\)', target["expr"]))  # Added by label_replace.
+        have = {"cluster", "job", "instance"}.union(*(LABELS[selector.name] for selector in selectors(board, target)))
+        have.update(re.findall(r', "(\w+)", "[^"]*", "\w*", "[^"]*"\)', target["expr"]))  # Added by label_replace.
+        have.update(re.findall(r'count_values without \(\) \("(\w+)"', target["expr"]))
         used = set(re.findall(r"{{(\w+)}}", target.get("legendFormat", "")))
         for aggregate in nodes(board, target, promql_parser.AggregateExpr):
             used.update(aggregate.modifier.labels if aggregate.modifier else ())
@@ -99,7 +101,7 @@ def test_every_panel_has_a_title_a_description_a_known_unit_and_the_chosen_data_
 def test_every_selector_obeys_the_job_and_instance_variables():
     for board, one, target in TARGETS:
         assert selectors(board, target)
-        for selector in selectors(board, target):
+        for selector in (one for one in selectors(board, target) if one.name != HOLDERS):
             matchers = [(matcher.name, matcher.op, matcher.value) for matcher in selector.matchers.matchers]
             for name in ("job", "instance"):
                 assert (name, promql_parser.MatchOp.Re, f"${name}") in matchers, one["title"]
@@ -116,7 +118,8 @@ def test_no_session_id_is_aggregated_or_abbreviated():
     with_ids = [(board, one, target) for board, one, target in TARGETS if "session_id" in target["expr"]]
     assert with_ids
     for board, one, target in with_ids:
-        assert not any("session_id" in str(node) for node in nodes(board, target, promql_parser.AggregateExpr))
+        aggregates = map(str, nodes(board, target, promql_parser.AggregateExpr))
+        assert not any("session_id" in text and "count_values" not in text for text in aggregates)
         assert one["fieldConfig"]["defaults"]["unit"] == "none"
 
 

@@ -194,3 +194,24 @@ def test_a_queue_of_200_in_1000_has_one_forecast(shows, arrive, end, to_full, to
 def test_only_the_first_remedy_is_shown(shows):
     locked = {f'db_remedy_session_id target="main",rank="{rank}"': session for rank, session in [(1, 41), (2, 52)]}
     shows(series("a", locked), {("database-locks", "First remedy"): 41})
+
+
+@pytest.mark.parametrize(("rival", "shown"), [("s2", True), ("s1", False)], ids=["another server", "the same"])
+def test_the_holder_of_a_root_is_the_one_connection_with_its_id_on_its_server(evaluate, rival, shown):
+    def held(session, server):
+        return {f'connection_pool_held_session_id server="{server}",operation="pay",site="pay.py:41"': session}
+
+    root = {'db_root_blocker_server_session_id target="main",server="s1"': 812}
+    inputs = series("db", root | {'db_root_blocker_waiters target="main"': 201})
+    inputs += series("a", held(812, "s1")) + series("b", held(9, "s1")) + series("c", held(812, rival))
+    (target,) = panel("database-locks", "Which application holds the root")["targets"]
+    row = f"sum by (session, holder, operation, site) ({substituted('database-locks', target['expr'], instance='db')})"
+    expected = {"labels": '{session="812",holder="a",operation="pay",site="pay.py:41"}', "value": 201}
+    evaluate(inputs, [(row, [expected] * shown)])
+
+
+def test_a_finding_on_many_instances_is_one_row_with_the_age_of_the_oldest(evaluate):
+    inputs = [*series("a", {'finding kind="leak"': 500}), *series("b", {'finding kind="leak"': 570})]
+    age, instances = (substituted("overview", one["expr"]) for one in panel("overview", "Findings")["targets"])
+    row = {"labels": '{job="shop",kind="leak"}'}
+    evaluate(inputs, [(age, [row | {"value": 100}]), (instances, [row | {"value": 2}])])

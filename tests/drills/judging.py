@@ -16,8 +16,10 @@ class Judge:
         self.fired = {}  # By labels: seconds from the onset until Alertmanager had it.
         self.remedy = self.remedied_at = self.cleared_after = None
         self.page_faults = ["the page was never read"]
-        self.stage.begin()
         self.onset = time.monotonic()
+        self.stage.begin()
+        if drill.program:  # It takes seconds to start what brings the incident about.
+            self.onset = time.monotonic()
 
     def deliveries(self, name=None):
         return [
@@ -81,6 +83,7 @@ class Judge:
         unsaid = []
         for name, phrases in self.drill.says.items():
             texts = ["\n".join(one.annotations.values()) for one in self.deliveries(name)]
+            texts = texts[:1] if name in self.drill.in_a_minute else texts  # It is the first page that wakes someone.
             wanted = [phrase.format(**self.stage.facts()) for phrase in phrases]
             if texts and not any(all(phrase in text for phrase in wanted) for text in texts):
                 unsaid.append(f"{name} should say {wanted}, and says {texts[0]!r}")

@@ -75,11 +75,22 @@ def _django(server):
         "django/migration",
         ("RequestsQueued",),
         allowed=("ExecutorStalled", *_QUEUING, "DatabaseSlowQueries"),
-        says={"RequestsQueued": (": 20. Busy workers of gunicorn: 3.",)},
+        says={"RequestsQueued": (": 20. Busy workers of gunicorn: 3.", "Cause: lock-pile-up in main")},
         server=server,
         note=_DJANGO[server],
         program=programs.django_behind_a_migration,
     )
+
+
+_THREE_INSTANCES = Drill(
+    "django/three-instances",
+    ("MetadataLockPileUp",),
+    muted=("RequestsQueued",),
+    allowed=(*_BEHIND_A_LOCK, "ExecutorStalled", "LockPileUpRecent"),
+    says={"MetadataLockPileUp": (_IDLE_ROOT, f" ({{instance}}) in GET /checkout at {programs.CULPRIT}\n")},
+    server="mysql-8.4",
+    program=programs.django_on_three_instances,
+)
 
 
 def _celery(name, scene, *delivered, **options):
@@ -142,6 +153,7 @@ DRILLS = (
     LATENT,
     Drill("nested-deadlock/only-slow", _NESTED, allowed=_QUEUING),
     *(drill for server in _DJANGO for drill in _django(server)),
+    _THREE_INSTANCES,
     *_CELERY,
 )
 

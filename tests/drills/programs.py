@@ -8,11 +8,13 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from tests.integrations import celery_staging
 from tests.library.connection_pools import django_settings
 from tests.run.services import ROOT, environment, service, under_run
-from tests.servers.mysql import MySQLServer
+from tests.servers.exporter import exporter
+from tests.servers.mysql import MySQLServer, mysql_server
 from tests.servers.processes import free_port, running, wait_until
 from tests.servers.programs import python_with_mysqlclient
 from tests.servers.redis import redis_server
@@ -130,3 +132,28 @@ def django_behind_a_migration(stack, server):
         stack.enter_context(site.sending("/", 22))  # Two take the other workers.
 
     return Staged([site.endpoint], begin, facts=facts.copy, execute=server.execute)
+
+
+def _use_up_ids(server, until):
+    while server.execute("SELECT CONNECTION_ID()")[0][0] < until:
+        pass
+
+
+def django_on_three_instances(stack, server):
+    """Only a separate exporter has an account. A fourth instance holds the root's id, on another server."""
+    shop, elsewhere = _Shop(stack, server), _Shop(stack, stack.enter_context(mysql_server()))
+    sites, namesake, facts = [shop.serve() for _ in range(3)], elsewhere.serve(), {}
+    watcher = stack.enter_context(exporter(shop.db_flag))
+
+    def begin():
+        innocent, culprit, _ = sites
+        shop.hold(innocent, "report")
+        _use_up_ids(server, until=100)
+        facts.update(root=shop.hold(culprit, "checkout"), instance=urlsplit(culprit.endpoint).netloc)
+        _use_up_ids(elsewhere.server, until=facts["root"] - 1)
+        assert elsewhere.hold(namesake, "checkout") == facts["root"]
+        shop.migrate()
+        for site in sites:
+            stack.enter_context(site.sending("/", 10))
+
+    return Staged([site.endpoint for site in (*sites, namesake)], begin, [watcher.url], facts.copy, server.execute)

@@ -6,8 +6,9 @@ import tempfile
 from itertools import accumulate
 from pathlib import Path
 
+from alert_rules.entries import alerts
 from poolwatch.model.histogram import EDGES
-from tests.rules.shipped import ALERTS, FILES, GROUPS, own_rules_file
+from tests.rules.shipped import FILES, GROUPS, own_rules_file
 from tests.servers.prometheus import promtool
 
 STEP = 15
@@ -75,14 +76,14 @@ class Simulation:
 
     def expect_alert(self, at, name, labels, summary, description=None, runbooks="docs/runbooks.md"):
         """The only one of its name. A description that is plain text need not be repeated."""
-        rule = next(rule for rule in ALERTS if rule["alert"] == name)
+        entry = next(entry for entry in alerts() if entry["alert"] == name)
         annotations = {
             "summary": summary,
-            "description": description or rule["annotations"]["description"],
+            "description": description or entry["description"].removesuffix(" @cause"),
             "runbook_url": f"{runbooks}#{name.lower()}",
         }
-        alerts = [{"exp_labels": labels, "exp_annotations": annotations}]
-        self.test["alert_rule_test"].append({"alertname": name, "eval_time": f"{at}s", "exp_alerts": alerts})
+        expected = [{"exp_labels": labels, "exp_annotations": annotations}]
+        self.test["alert_rule_test"].append({"alertname": name, "eval_time": f"{at}s", "exp_alerts": expected})
         return self
 
     def run(self):

@@ -78,6 +78,29 @@ def test_it_says_which_program_the_root_is_and_what_it_has_changed():
     says(series, ON_ORDERS, TWO_ROOTS, who, idle(9, "users"))
 
 
+def held(session, server="s1", site="billing.py:41", operation="POST /pay"):
+    labels = f'pool="main", server="{server}", operation="{operation}", site="{site}", rank="1"'
+    return [{f"_connection_pool_held_session_id{{{labels}}}": session}] * 6
+
+
+ON_A_SERVER = PILE_UP | root(812)
+ON_A_SERVER |= {f'_db_root_blocker_server_session_id{{target="db", server="{one}"}}': 812 for one in ("s1", "s1-ipv6")}
+
+
+def test_it_names_the_one_instance_operation_and_line_that_hold_the_root():
+    simulation = Simulation().given_steps(held(812), job="web", instance="b:1", namespace="apps")
+    simulation.given_steps(held(9, site="innocent.py:1"), job="web", instance="c:1")
+    simulation.given_steps(held(812, server="s2"), job="web", instance="d:1")
+    simulation.given_steps(held(812), job="web", instance="e:1", cluster="us")
+    holder = f"{idle(812)}, held by web (b:1) in POST /pay at billing.py:41"
+    says(ON_A_SERVER, ON_ORDERS, ONE_ROOT, holder, simulation=simulation)
+
+
+def test_it_names_no_holder_when_two_claim_the_session():
+    simulation = Simulation().given_steps(held(812), instance="b:1").given_steps(held(812), instance="c:1")
+    says(ON_A_SERVER, ON_ORDERS, ONE_ROOT, idle(812), simulation=simulation)
+
+
 def test_a_huge_session_id_is_a_whole_number():
     huge = 2**53 - 1
     says(
