@@ -28,14 +28,20 @@ receivers:
 
 # "equal" also holds where both alerts lack a label, so each rule requires the label that ties the two together.
 inhibit_rules:
-  # Critical mutes the same alert's warning, for the same pool.
+  # Critical mutes the same alert's warning, for the same pool or database.
   - source_matchers: [severity="critical", pool!="", instance!=""]
     target_matchers: [severity="warning"]
     equal: [alertname, cluster, namespace, job, instance, pool]
+  - source_matchers: [severity="critical", target!="", instance!=""]
+    target_matchers: [severity="warning"]
+    equal: [alertname, cluster, namespace, job, instance, target]
 
-  # A lock pile-up mutes its symptoms, until they have faded, in the applications with the same "database" label.
+  # A pile-up or hot row that pages mutes its symptoms, until they have faded, wherever "database" is the same.
   # ExecutorDeadlocked and RetryLoop stay: they outlast the lock.
-  - source_matchers: &lock ['alertname=~"(Metadata|Server|Row)LockPileUp|LockPileUpRecent"', database!=""]
+  - source_matchers: &lock
+      - &pile-up alertname=~"(Metadata|Server|Row)LockPileUp|HotRow|LockPileUpRecent"
+      - severity!="warning"
+      - database!=""
     target_matchers: ['alertname=~"Connection(PoolSaturated|AcquireSlow|AcquireTimeouts|Leak)"']
     equal: [cluster, database]
   - source_matchers: *lock
@@ -49,9 +55,15 @@ inhibit_rules:
     equal: [cluster, database]
 
   # It also mutes what it does to its own server.
-  - source_matchers: ['alertname=~"(Metadata|Server|Row)LockPileUp|LockPileUpRecent"', target!=""]
+  - source_matchers: &own-server [*pile-up, severity!="warning", target!=""]
     target_matchers:
       - alertname=~"Database(NearMaxConnections|IdleTransaction|LongDDL|SlowQueries)|CoreTableSlowQueries"
+    equal: [cluster, namespace, job, instance, target]
+  - source_matchers: *own-server
+    target_matchers: ['alertname=~"LockWaitLong|LockTimeoutStorm"']
+    equal: [cluster, namespace, job, instance, target]
+  - source_matchers: [alertname="ReplicationBlocked", target!=""]
+    target_matchers: [alertname="LockWaitLong"]
     equal: [cluster, namespace, job, instance, target]
 
   # A dead executor mutes the lesser alerts on that executor.

@@ -35,6 +35,15 @@ groups:
       summary: Database {{ $labels.target }} has {{ $value | humanizePercentage }} of its connections in use.
       description: At the limit it refuses new clients, and that may include whoever comes to repair it.
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#databasenearmaxconnections'
+  - alert: DatabaseTurnedReadOnly
+    expr: poolwatch_db_read_only == 1 and min_over_time(poolwatch_db_read_only[1h]) == 0
+    for: 30s
+    labels:
+      severity: warning
+    annotations:
+      summary: Database {{ $labels.target }} took writes within the last hour, and is now read-only.
+      description: Writers that still connect to it fail. After a failover, point them at the new primary.
+      runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#databaseturnedreadonly'
   - alert: DatabaseIdleTransaction
     expr: poolwatch_db_oldest_idle_transaction_seconds > on (job, target) group_left () poolwatch:threshold{threshold="db_idle_transaction_seconds"}
     for: 1m

@@ -143,6 +143,38 @@ groups:
     expr: 10 * poolwatch:db:present
   - record: poolwatch:threshold:default
     labels:
+      threshold: db_lock_long_wait_seconds
+    expr: 60 * poolwatch:db:present
+  - record: poolwatch:threshold:default
+    labels:
+      threshold: db_hot_row_waiters
+    expr: 10 * poolwatch:db:present
+  - record: poolwatch:threshold:default
+    labels:
+      threshold: db_hot_row_warning_seconds
+    expr: 1 * poolwatch:db:present
+  - record: poolwatch:threshold:default
+    labels:
+      threshold: db_hot_row_critical_seconds
+    expr: 3 * poolwatch:db:present
+  - record: poolwatch:threshold:default
+    labels:
+      threshold: db_lock_errors_warning_per_minute
+    expr: 10 * poolwatch:db:present
+  - record: poolwatch:threshold:default
+    labels:
+      threshold: db_lock_errors_critical_per_minute
+    expr: 60 * poolwatch:db:present
+  - record: poolwatch:threshold:default
+    labels:
+      threshold: db_replication_warning_seconds
+    expr: 10 * poolwatch:db:present
+  - record: poolwatch:threshold:default
+    labels:
+      threshold: db_replication_critical_seconds
+    expr: 60 * poolwatch:db:present
+  - record: poolwatch:threshold:default
+    labels:
       threshold: db_idle_transaction_seconds
     expr: 300 * poolwatch:db:present
   - record: poolwatch:threshold:default

@@ -3,14 +3,14 @@
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from dashboards.layout import board
-from dashboards.levels import ANY_WAITING, level
+from dashboards.levels import ANY_WAITING, level, levels
 from dashboards.panels import Panel, graph, headline
 from dashboards.promql import CONNECTION_POOLS, Subject
 from dashboards.visibility import blind_spots
 
 TITLE = "Connection pools"
-_USE = [level("ConnectionPoolSaturated", f"connection_use_{one}_ratio") for one in ("warning", "critical")]
-_WAIT = [level("ConnectionAcquireSlow", f"connection_acquire_{one}_seconds") for one in ("warning", "critical")]
+_USE = levels("ConnectionPoolSaturated", "connection_use_{}_ratio")
+_WAIT = levels("ConnectionAcquireSlow", "connection_acquire_{}_seconds")
 
 
 def pool_waiters(pool: Subject) -> Panel:

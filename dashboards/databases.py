@@ -3,9 +3,9 @@
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from dashboards.layout import board
-from dashboards.levels import ANY_WAITING, level
+from dashboards.levels import ANY_WAITING, level, levels
 from dashboards.panels import Column, Panel, graph, headline, listing
-from dashboards.promql import DATABASES, GUARD, Subject
+from dashboards.promql import DATABASES, GUARD, Query, Subject
 from dashboards.visibility import blind_spots, sight
 
 TITLE = "Database locks"
@@ -16,7 +16,8 @@ _LOCK_WAIT = level("MetadataLockPileUp", "db_lock_wait_seconds")
 def _lacking(db: Subject, metric: str) -> str:
     """The servers that do not report this for both of the kinds of lock that every engine has."""
     metadata, row = db(metric, 'kind="metadata"'), db(metric, 'kind="row"')
-    return f"{db.unscraped} or ({db('up')} unless on {_SERVER} ({metadata} and on {_SERVER} {row}))"
+    pooler = db("role", 'role="pooler"')  # It has no locks.
+    return f"{db.unscraped} or ({db('up')} unless on {_SERVER} ({metadata} and on {_SERVER} {row} or {pooler}))"
 
 
 def lock_waiters(db: Subject) -> Panel:
@@ -143,14 +144,65 @@ def _waits(db: Subject) -> list[list[Panel]]:
             ),
             graph(
                 "Deadlocks and lock timeouts",
-                "Waits that the server ended.",
-                "ops",
+                "Waits that the server ended, per minute.",
+                "short",
                 [
-                    db.worst(db.rate("deadlocks_total"), "deadlocks"),
-                    db.worst(db.rate("lock_wait_timeouts_total"), "timeouts"),
+                    db.worst(f"60 * {db.rate('deadlocks_total')}", "deadlocks"),
+                    db.worst(f"60 * {db.rate('lock_wait_timeouts_total')}", "timeouts"),
                 ],
+                *levels("DeadlockStorm", "db_lock_errors_{}_per_minute"),
             ),
         ],
+    ]
+
+
+def _hot_rows(db: Subject) -> list[list[Panel]]:
+    def by_table(name: str) -> list[Query]:
+        return [db.worst(db(f"hot_row_{name}"), "", "schema", "table")]
+
+    return [
+        [
+            graph(
+                "Hot row waiters",
+                "Sessions that take turns at one row. No one of them is to blame. Empty while no row is hot.",
+                "short",
+                by_table("waiters"),
+            ),
+            graph(
+                "Wait for a hot row",
+                "The longest wait under way.",
+                "s",
+                by_table("wait_seconds"),
+                *levels("HotRow", "db_hot_row_{}_seconds"),
+            ),
+            graph("Hot row turnover", "Waiters served. Only shorter holds can raise it.", "ops", by_table("turnover")),
+        ]
+    ]
+
+
+def _replication(db: Subject) -> list[list[Panel]]:
+    return [
+        [
+            graph(
+                "Replication blocked",
+                "How long a replica's applier has waited for a session or a lock. Lag of other causes does not show.",
+                "s",
+                [db.worst(db("replication_blocked_seconds"))],
+                *levels("ReplicationBlocked", "db_replication_{}_seconds"),
+            ),
+            listing(
+                "Who holds up replication",
+                "The root, where it is known. `poolwatch blockers` on the replica lists suspects.",
+                [Column("Session", db("replication_blocker_session_id"))],
+                ["target", "kind", "schema", "table", "user", "state", "instance"],
+            ),
+            listing(
+                "Roles",
+                "Read-only is 1 where a server refuses writes. Poolers are left out.",
+                [Column("Read-only", f"{db('role')} * ignoring (role) group_left () {db('read_only')}")],
+                ["target", "role", "instance"],
+            ),
+        ]
     ]
 
 
@@ -247,6 +299,8 @@ def build() -> Dashboard:
     rows = {
         "Who is blocking, and what should be cancelled?": _blockers(db),
         "What are sessions waiting for?": _waits(db),
+        "Is a row hot?": _hot_rows(db),
+        "Is replication held up?": _replication(db),
         "Has anything been running too long?": _long_work(db),
         "Is the server running out of connections?": _connections(db),
         "Are task tables moving?": _task_tables(db),

@@ -24,6 +24,14 @@ groups:
         summary: Database {{ $labels.target }} has @share of its connections in use.
         description: At the limit it refuses new clients, and that may include whoever comes to repair it.
 
+      - alert: DatabaseTurnedReadOnly
+        when: A server that took writes within the hour is read-only
+        expr: poolwatch_db_read_only == 1 and min_over_time(poolwatch_db_read_only[1h]) == 0
+        for: 30s
+        severity: warning
+        summary: Database {{ $labels.target }} took writes within the last hour, and is now read-only.
+        description: Writers that still connect to it fail. After a failover, point them at the new primary.
+
       - alert: DatabaseIdleTransaction
         when: An idle transaction is older than $db_idle_transaction_seconds
         expr: poolwatch_db_oldest_idle_transaction_seconds > $db_idle_transaction_seconds

@@ -7,10 +7,38 @@ groups:
   - name: poolwatch-locks
     interval: 5s
     rules:
-      - alert: MetadataLockPileUp
-        when: At least $db_lock_waiters sessions wait for a metadata lock, the oldest for over $db_lock_wait_seconds
+      # Those who take turns at a hot row wait for no one session.
+      - record: poolwatch:db_lock_waiters:stuck
         expr: |
-          poolwatch_db_lock_waiters{kind="metadata"} >= $db_lock_waiters
+          poolwatch_db_lock_waiters{kind="row"}
+            - ignoring (kind) group_left () sum without (schema, table) (poolwatch_db_hot_row_waiters)
+          or poolwatch_db_lock_waiters
+
+      # The connections or server workers that are taken, where clients queue for them.
+      - record: poolwatch:starved_pool:taken
+        expr: |
+          poolwatch_connection_pool_in_use > 0
+            and poolwatch_connection_pool_oldest_waiter_seconds > $connection_acquire_critical_seconds
+          or poolwatch_executor_workers_busy{pool=~"@servers"} > 0
+            and poolwatch_executor_oldest_queued_seconds{pool=~"@servers"} > $executor_request_wait_seconds
+
+      # A few waiters are a pile-up if they could be half of such a pool, tied to them by "database" or by its exporter.
+      - record: poolwatch:db_lock_waiters:starving
+        expr: |
+          poolwatch:db_lock_waiters:stuck >= on (cluster, database) group_left ()
+            min by (cluster, database) (poolwatch:starved_pool:taken{database!=""}) / 2
+          or poolwatch:db_lock_waiters:stuck >= on (cluster, job, instance) group_left ()
+            min by (cluster, job, instance) (poolwatch:starved_pool:taken) / 2
+
+      - alert: MetadataLockPileUp
+        when: >-
+          At least $db_lock_waiters sessions wait for a metadata lock, or [fewer starve a pool](#a-few-waiters), the
+          oldest for over $db_lock_wait_seconds
+        expr: |
+          (
+            poolwatch:db_lock_waiters:stuck{kind="metadata"} >= $db_lock_waiters
+            or poolwatch:db_lock_waiters:starving{kind="metadata"}
+          )
           unless poolwatch_db_lock_oldest_wait_seconds <= $db_lock_wait_seconds
         for: 15s
         severity: critical
@@ -66,21 +94,16 @@ groups:
             {{- end }}{{ end }}
           {{- end }}
 
-          {{- /* The exporter has chosen and ordered the remedies. */}}
-          {{- $remedies := query (printf "poolwatch_db_remedy_session_id{%s}" $kind) }}
-          {{- range $remedies | sortByLabel "rank" | sortByLabel "pile_up" }}
-            {{- if eq .Labels.rank "1" }}
-              {{- "\n" }}Choose one{{ with .Labels.table }} for {{ . }}{{ end }}, the cheapest first:
-            {{- end }}
-            {{- $statement := reReplaceAll "<id>" (printf "%.0f" .Value) .Labels.statement }}
-            {{- "\n" }}- {{ with $statement }}`{{ . }}` {{ end }}{{ .Labels.effect }}
-          {{- end }}
+          @remedies
 
       - alert: ServerLockPileUp
         when: >-
           The same for a global, flush or table lock: $db_lock_waiters, $db_lock_wait_seconds
         expr: |
-          poolwatch_db_lock_waiters{kind=~"global|flush|table"} >= $db_lock_waiters
+          (
+            poolwatch:db_lock_waiters:stuck{kind=~"global|flush|table"} >= $db_lock_waiters
+            or poolwatch:db_lock_waiters:starving{kind=~"global|flush|table"}
+          )
           unless poolwatch_db_lock_oldest_wait_seconds <= $db_lock_wait_seconds
         for: 15s
         severity: critical
@@ -89,9 +112,12 @@ groups:
 
       - alert: RowLockPileUp
         when: >-
-          The same for row locks: $db_row_lock_waiters, $db_row_lock_wait_seconds
+          The same for row locks, hot rows aside: $db_row_lock_waiters, $db_row_lock_wait_seconds
         expr: |
-          poolwatch_db_lock_waiters{kind="row"} >= $db_row_lock_waiters
+          (
+            poolwatch:db_lock_waiters:stuck{kind="row"} >= $db_row_lock_waiters
+            or poolwatch:db_lock_waiters:starving{kind="row"}
+          )
           unless poolwatch_db_lock_oldest_wait_seconds <= $db_row_lock_wait_seconds
         for: 1m
         severity: critical
@@ -100,13 +126,138 @@ groups:
 
       # Symptoms outlast a lock by their windows. This keeps them muted, so that ending an incident pages nobody.
       - alert: LockPileUpRecent
-        when: One of those three fired within 3 minutes. It only mutes their symptoms
+        when: One of those three, or a critical `HotRow`, fired within 3 minutes. It only mutes their symptoms
         expr: |
           max without (alertname, alertstate, severity, kind) (
-            max_over_time(ALERTS{alertname="MetadataLockPileUp", alertstate="firing"}[3m])
-            or max_over_time(ALERTS{alertname="ServerLockPileUp", alertstate="firing"}[3m])
-            or max_over_time(ALERTS{alertname="RowLockPileUp", alertstate="firing"}[3m])
+            max_over_time(
+              ALERTS{alertname=~"(Metadata|Server|Row)LockPileUp|HotRow", severity="critical", alertstate="firing"}[3m]
+            )
           )
         severity: info
         summary: Database {{ $labels.target }} has had a lock pile-up within the last three minutes.
         description: This alert exists to mute the pile-up's symptoms while they fade.
+
+  - name: poolwatch-contention
+    interval: 15s
+    rules:
+      - alert: LockWaitLong
+        when: Any session has waited for a lock, other than a named one, for over $db_lock_long_wait_seconds
+        expr: |
+          poolwatch:db_lock_waiters:stuck{kind=~"metadata|global|flush|table|row"} > 0
+          and poolwatch_db_lock_oldest_wait_seconds > $db_lock_long_wait_seconds
+        for: 30s
+        severity: warning
+        summary: "Sessions of {{ $labels.target }} in a long wait for a {{ $labels.kind }} lock: @count."
+        description: *pile-up
+
+      # One scrape in several can miss the hand-over that shows a row to be hot.
+      - alert: HotRow
+        when: >-
+          At least $db_hot_row_waiters sessions take turns at one row, and wait for over $db_hot_row_warning_seconds
+        expr: |
+          max without (schema, table) (
+            max_over_time(poolwatch_db_hot_row_wait_seconds[30s:15s]) > $db_hot_row_warning_seconds
+            and max_over_time(poolwatch_db_hot_row_waiters[30s:15s]) >= $db_hot_row_waiters
+          )
+        for: 2m
+        severity: warning
+        summary: &hot-summary Database {{ $labels.target }} has a hot row, for which sessions wait up to @duration.
+        description: &hot |-
+          @here
+          {{- range query (printf "topk(1, poolwatch_db_hot_row_waiters{%s})" $here) }}
+            {{- printf "%.0f" .Value }} sessions take turns at a row
+            {{- if .Labels.table }} of {{ with .Labels.schema }}{{ . }}.{{ end }}{{ .Labels.table }}{{ end }}.{{ " " }}
+            {{- $row := printf "%sschema=%q,table=%q" $here .Labels.schema .Labels.table }}
+            {{- range query (printf "poolwatch_db_hot_row_turnover{%s}" $row) -}}
+              It changes hands {{ printf "%.1f" .Value }} times a second.{{ " " }}
+            {{- end }}
+          {{- end -}}
+          No one session is to blame, and ending one will not help. Throttle what writes the row.
+
+      - alert: HotRow
+        when: At least $db_hot_row_waiters do so, and wait for over $db_hot_row_critical_seconds
+        expr: |
+          max without (schema, table) (
+            max_over_time(poolwatch_db_hot_row_wait_seconds[30s:15s]) > $db_hot_row_critical_seconds
+            and max_over_time(poolwatch_db_hot_row_waiters[30s:15s]) >= $db_hot_row_waiters
+          )
+        for: 1m
+        severity: critical
+        summary: *hot-summary
+        description: *hot
+
+      # A storm goes on. One burst would otherwise last as long as the rate's window.
+      - record: poolwatch:db_deadlocks:per_minute
+        expr: 60 * rate(poolwatch_db_deadlocks_total[2m]) unless increase(poolwatch_db_deadlocks_total[45s]) == 0
+      - record: poolwatch:db_lock_wait_timeouts:per_minute
+        expr: |
+          60 * rate(poolwatch_db_lock_wait_timeouts_total[2m])
+          unless increase(poolwatch_db_lock_wait_timeouts_total[45s]) == 0
+
+      - alert: DeadlockStorm
+        when: Deadlocks a minute reach $db_lock_errors_warning_per_minute
+        expr: poolwatch:db_deadlocks:per_minute >= $db_lock_errors_warning_per_minute
+        for: 2m
+        severity: warning
+        summary: &deadlocks-summary Database {{ $labels.target }} breaks @count deadlocks a minute.
+        description: &deadlocks Each rolls a transaction back. Run fewer of them at once, and have retries back off.
+
+      - alert: DeadlockStorm
+        when: Deadlocks a minute reach $db_lock_errors_critical_per_minute
+        expr: poolwatch:db_deadlocks:per_minute >= $db_lock_errors_critical_per_minute
+        for: 1m
+        severity: critical
+        summary: *deadlocks-summary
+        description: *deadlocks
+
+      - alert: LockTimeoutStorm
+        when: Lock-wait timeouts a minute reach $db_lock_errors_warning_per_minute. PostgreSQL does not count them
+        expr: poolwatch:db_lock_wait_timeouts:per_minute >= $db_lock_errors_warning_per_minute
+        for: 2m
+        severity: warning
+        summary: &timeouts-summary On {{ $labels.target }}, @count statements a minute give up waiting for a lock.
+        description: &timeouts >-
+          Each fails, and leaves the queue too short to look like a pile-up. `poolwatch blockers` names the holder.
+
+      - alert: LockTimeoutStorm
+        when: Lock-wait timeouts a minute reach $db_lock_errors_critical_per_minute
+        expr: poolwatch:db_lock_wait_timeouts:per_minute >= $db_lock_errors_critical_per_minute
+        for: 1m
+        severity: critical
+        summary: *timeouts-summary
+        description: *timeouts
+
+      - alert: ReplicationBlocked
+        when: A replica's applier has waited for a session or a lock for over $db_replication_warning_seconds
+        expr: poolwatch_db_replication_blocked_seconds > $db_replication_warning_seconds
+        for: 30s
+        severity: warning
+        summary: &replication-summary Replication on {{ $labels.target }} is held up, so reads there are stale.
+        description: &replication |-
+          @here
+          {{- "" }}Its present wait has lasted {{ $value | humanizeDuration }}
+          {{- with query (printf "poolwatch_db_replication_blocker_session_id{%s}" $here) }}
+            {{- $root := first . }}, behind{{ " " }}
+            {{- if eq $root.Labels.state "prepared" }}a prepared transaction
+            {{- else }}session {{ printf "%.0f" $root.Value }} ({{ with $root.Labels.user }}user {{ . }}, {{ end }}
+              {{- $root.Labels.state | reReplaceAll "_" " " }})
+            {{- end }}.
+            {{- $kind := printf "%skind=%q" $here $root.Labels.kind }}
+            @remedies
+          {{- else }}. `poolwatch blockers` lists the suspects.
+          {{- end }}
+
+      # MySQL's applier gives up a row wait every 50 s and starts again, so that its age never gets far.
+      - alert: ReplicationBlocked
+        when: >-
+          It has waited for over $db_replication_critical_seconds, or in repeated waits of over
+          $db_replication_warning_seconds for 2 minutes
+        expr: |
+          poolwatch_db_replication_blocked_seconds > $db_replication_critical_seconds
+          or poolwatch_db_replication_blocked_seconds
+            and poolwatch_db_replication_blocked_seconds offset 2m > 0
+            and min_over_time(poolwatch_db_replication_blocked_seconds[2m]) > 0
+            and max_over_time(poolwatch_db_replication_blocked_seconds[2m]) > $db_replication_warning_seconds
+        severity: critical
+        summary: *replication-summary
+        description: *replication

@@ -36,3 +36,14 @@ cause: |-
     {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
     {{- with .Labels.site }}, at {{ . }}{{ end }}.
   {{- end }}
+
+# The remedies for the lock that $kind selects. The exporter has chosen and ordered them.
+remedies: |-
+  {{- $remedies := query (printf "poolwatch_db_remedy_session_id{%s}" $kind) }}
+  {{- range $remedies | sortByLabel "rank" | sortByLabel "pile_up" }}
+    {{- if eq .Labels.rank "1" }}
+      {{- "\n" }}Choose one{{ with .Labels.table }} for {{ . }}{{ end }}, the cheapest first:
+    {{- end }}
+    {{- $statement := reReplaceAll "<id>" (printf "%.0f" .Value) .Labels.statement }}
+    {{- "\n" }}- {{ with $statement }}`{{ . }}` {{ end }}{{ .Labels.effect }}
+  {{- end }}

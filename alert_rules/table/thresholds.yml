@@ -64,6 +64,14 @@ db:
     db_lock_wait_seconds: 10
     db_row_lock_waiters: 10
     db_row_lock_wait_seconds: 10
+    db_lock_long_wait_seconds: 60
+    db_hot_row_waiters: 10
+    db_hot_row_warning_seconds: 1
+    db_hot_row_critical_seconds: 3
+    db_lock_errors_warning_per_minute: 10
+    db_lock_errors_critical_per_minute: 60
+    db_replication_warning_seconds: 10
+    db_replication_critical_seconds: 60
     db_idle_transaction_seconds: 300
     db_ddl_seconds: 600
     db_connections_ratio: 0.85

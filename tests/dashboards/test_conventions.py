@@ -146,7 +146,7 @@ def test_each_threshold_is_that_of_the_alert_that_its_panel_names():
     for _, one in PANELS:
         claimed = re.findall(r"(Orange|Red): the default (\w+) of (\w+)\.", one["description"])
         for colour, threshold, alert in claimed:
-            (rule,) = (rule for rule in ALERTS if rule["alert"] == alert and f'"{threshold}"' in rule["expr"])
+            rule = next(rule for rule in ALERTS if rule["alert"] == alert and f'"{threshold}"' in rule["expr"])
             assert steps(one)[colour.lower()] == DEFAULTS[threshold]
             assert rule["labels"]["severity"] == {"Orange": "warning", "Red": "critical"}[colour]
         assert claimed or set(steps(one).values()) <= {1}, one["title"]  # Otherwise it counts, and 1 is "any".

@@ -134,6 +134,11 @@ def test_one_unreadable_database_among_healthy_ones_is_not_shown_as_zero(shows, 
     shows(series("a", EVERYTHING | database), overview(expected))
 
 
+def test_a_pooler_has_no_locks_to_be_blind_to(shows):
+    pooler = {'db_up target="bouncer"': 1, 'db_role target="bouncer",role="pooler"': 1}
+    shows(series("a", DATABASE | pooler), overview({"Lock waiters": 0, "Root blockers": 0}))
+
+
 def test_waiters_with_no_visible_root_do_not_mean_no_root(shows):
     waiting = DATABASE | {'db_lock_waiters target="main",kind="metadata"': 201}
     shows(series("a", waiting), overview({"Lock waiters": 201, "Root blockers": CANNOT_SEE}))

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from tests.drills import programs
+from tests.drills import databases, programs
 from tests.integrations import celery_staging
 from tests.rules.shipped import override
+from tests.staging import contention
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ _BEHIND_A_LOCK = (
     *_ROUTES,
     *_QUEUING,
     *("ExecutorFailing", "ExecutorSlowAndFailing", "DatabaseSlowQueries", "DatabaseIdleTransaction"),
-    "CoreTableSlowQueries",
+    *("CoreTableSlowQueries", "LockWaitLong"),
 )
 _NESTED = ("ExecutorNestedSubmit",)
 
@@ -70,12 +71,18 @@ _DJANGO = {"mysql-8.4": "mysqlclient", "postgresql": "psycopg2"}
 
 
 def _django(server):
+    queued, tied = ("RequestsQueued",), server != "postgresql"  # Untied, the symptom's own text arrives too.
     yield Drill("django/healthy", server=server, note=_DJANGO[server], program=programs.django_at_work, lasts=120)
     yield Drill(
         "django/migration",
-        ("RequestsQueued",),
-        allowed=("ExecutorStalled", *_QUEUING, "DatabaseSlowQueries"),
-        says={"RequestsQueued": (": 20. Busy workers of gunicorn: 3.", "Cause: lock-pile-up in main")},
+        ("MetadataLockPileUp", *(() if tied else queued)),
+        muted=queued if tied else (),
+        allowed=("ExecutorStalled", *_BEHIND_A_LOCK, "LockPileUpRecent"),
+        says={
+            "MetadataLockPileUp": (_IDLE_ROOT, f"in GET /checkout at {programs.CULPRIT}"),
+            "RequestsQueued": (": 20. Busy workers of gunicorn: 3.", "Cause: lock-pile-up in main"),
+        },
+        tied=tied,
         server=server,
         note=_DJANGO[server],
         program=programs.django_behind_a_migration,
@@ -119,6 +126,47 @@ _CELERY = (
     ),
 )
 
+_DATABASES = (
+    Drill(
+        "database/hot-row",
+        ("HotRow",),
+        allowed=("LockPileUpRecent", "DatabaseSlowQueries"),
+        says={"HotRow": ("take turns at a row of shop.orders",)},
+        server="mysql-8.4",
+        program=databases.contended(contention.hot_row),
+    ),
+    Drill(
+        "database/deadlocks",
+        ("DeadlockStorm",),
+        server="mysql-8.4",
+        program=databases.contended(contention.deadlock_storm),
+    ),
+    Drill(
+        "database/lock-timeouts",
+        ("LockTimeoutStorm",),
+        allowed=("DatabaseIdleTransaction",),
+        server="mysql-8.4",
+        program=databases.contended(contention.lock_timeout_storm),
+    ),
+    Drill(
+        "database/pooler",
+        ("MetadataLockPileUp",),
+        muted=("ConnectionAcquireSlow", "ConnectionPoolSaturated"),
+        allowed=("LockPileUpRecent", "LockWaitLong"),
+        says={"MetadataLockPileUp": ("4 sessions of main", _IDLE_ROOT)},
+        server="postgresql",
+        program=databases.lock_behind_a_pooler,
+    ),
+    Drill(
+        "database/standby",
+        ("ReplicationBlocked",),
+        allowed=("DatabaseIdleTransaction",),
+        says={"ReplicationBlocked": ("behind session {root} ", "pg_terminate_backend({root})")},
+        server="postgresql",
+        program=databases.frozen_standby,
+    ),
+)
+
 DRILLS = (
     HEALTHY,
     ON_MYSQL,
@@ -155,6 +203,7 @@ DRILLS = (
     *(drill for server in _DJANGO for drill in _django(server)),
     _THREE_INSTANCES,
     *_CELERY,
+    *_DATABASES,
 )
 
 # The one setting of the user's own. The rules are as shipped.

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field
 
+from tests.rules.shipped import override
 from tests.rules.simulation import histogram
 
 OPERATION, POOL, TARGET = {"operation": "pay"}, {"pool": "p"}, {"target": "db"}
 PAY, EXECUTOR = "Operation pay of shop (a:1)", "Executor p of shop (a:1)"
 CONNECTIONS, DATABASE = "Connection pool p of shop (a:1)", "Database db"
 REQUESTS = "Requests to shop (a:1) have waited for"
+REPLICATION = "Replication on db is held up, so reads there are stale."
 UNSEEN_ROOT = "The root blocker cannot be seen: `poolwatch blockers` shows what can, and `poolwatch check` says why."
 
 
@@ -23,6 +25,7 @@ class Boundary:
     description: str | None = None
     clears_after: int = 0
     healthy: dict = field(default_factory=dict)  # Before the onset. All else is 0.
+    overrides: tuple = ()
 
 
 def gauge(alert, severity, fires_after, labels, name, quiet, bad, summary, description=None, *, beside=(), **options):
@@ -72,6 +75,35 @@ def pile_up(alert, fires_after, kind, least):
     )
 
 
+def hot_row(severity, fires_after, limit):
+    waiters, age, turnover = (
+        f'_db_hot_row_{name}{{target="db", schema="shop", table="stock"}}'
+        for name in ("waiters", "wait_seconds", "turnover")
+    )
+    return Boundary(
+        "HotRow",
+        severity,
+        fires_after,
+        TARGET,
+        {waiters: 10, age: limit + 0.5, turnover: 20},
+        [{waiters: 9}, {age: limit}],
+        f"{DATABASE} has a hot row, for which sessions wait up to {limit + 0.5}s.",
+        "10 sessions take turns at a row of shop.stock. It changes hands 20.0 times a second. "
+        "No one session is to blame, and ending one will not help. Throttle what writes the row.",
+        clears_after=30,
+    )
+
+
+def storms(alert, counter, summary):
+    """At the onset the counter steps from just under the threshold's pace to just over it, and later back."""
+    name = f'{counter}{{target="db"}}'
+    for severity, fires_after, limit in (("warning", 120, 10), ("critical", 60, 60)):
+        under, over = {name: (limit - 0.04) / 4}, {name: (limit + 0.4) / 4}
+        alone = [override("db_lock_errors_warning_per_minute", "Inf")] * (severity == "critical")
+        options = {"clears_after": 120, "healthy": under, "overrides": tuple(alone)}
+        yield Boundary(alert, severity, fires_after, TARGET, over, [under], summary.format(limit), **options)
+
+
 _DURATION, _RUNS = '_operation_duration_seconds{operation="pay"}', '_operation_finished_total{operation="pay"}'
 _WAIT, _TASKS = '_executor_queue_wait_seconds{pool="p"}', '_executor_tasks_finished_total{pool="p"}'
 _SUBMITTED, _OLDEST = '_executor_tasks_submitted_total{pool="p"}', '_executor_oldest_queued_seconds{pool="p"}'
@@ -80,6 +112,7 @@ _USE, _WAITER = "_connection_pool_utilization_ratio", "_connection_pool_oldest_w
 _ROWS, _TASK_TABLE = "_db_task_table_oldest_seconds", TARGET | {"table": "shop.tasks"}
 _ACCEPT = '_listener_oldest_queued_seconds{listener=":80"}'
 _SERVER = '_executor_oldest_queued_seconds{pool="waitress"}'
+_ROW_WAITERS, _ROW_WAIT = (f'_db_lock_{name}{{target="db", kind="row"}}' for name in ("waiters", "oldest_wait_seconds"))
 _DB_UP, _UNSHARED = '_db_up{target="db"}', '_process_unshared{pid="7"}'
 
 # fmt: off
@@ -152,6 +185,20 @@ BOUNDARIES = [
     pile_up("MetadataLockPileUp", 15, "metadata", 5),
     pile_up("ServerLockPileUp", 15, "global", 5),
     pile_up("RowLockPileUp", 60, "row", 10),
+    Boundary("LockWaitLong", "warning", 30, TARGET | {"kind": "row"}, {_ROW_WAITERS: 1, _ROW_WAIT: 61},
+             [{_ROW_WAIT: 60}], "Sessions of db in a long wait for a row lock: 1.",
+             f"The oldest has waited for 1m 1s. {UNSEEN_ROOT}"),
+    hot_row("warning", 120, 1),
+    hot_row("critical", 60, 3),
+    *storms("DeadlockStorm", "_db_deadlocks_total", "Database db breaks {} deadlocks a minute."),
+    *storms("LockTimeoutStorm", "_db_lock_wait_timeouts_total",
+            "On db, {} statements a minute give up waiting for a lock."),
+    gauge("ReplicationBlocked", "warning", 30, TARGET, "_db_replication_blocked_seconds", 10, 11, REPLICATION,
+          "Its present wait has lasted 11s. `poolwatch blockers` lists the suspects."),
+    gauge("ReplicationBlocked", "critical", 0, TARGET, "_db_replication_blocked_seconds", 60, 61, REPLICATION,
+          "Its present wait has lasted 1m 1s. `poolwatch blockers` lists the suspects."),
+    gauge("DatabaseTurnedReadOnly", "warning", 30, TARGET, "_db_read_only", 0, 1,
+          f"{DATABASE} took writes within the last hour, and is now read-only."),
     gauge("DatabaseUnreachable", "critical", 60, TARGET, "_db_up", 1, 0,
           f"{DATABASE} does not answer poolwatch at a:1.",
           'The reason is "full". Until it answers, none of its other alerts can fire.',

@@ -48,7 +48,7 @@ SYMPTOMS = [
 ]
 
 
-@pytest.mark.parametrize("name", ["MetadataLockPileUp", "RowLockPileUp", "LockPileUpRecent"])
+@pytest.mark.parametrize("name", ["MetadataLockPileUp", "RowLockPileUp", "HotRow", "LockPileUpRecent"])
 def test_a_lock_mutes_its_symptoms_in_every_application_of_its_database(alertmanager, name):
     cause = LOCK | {"alertname": name, "database": "shop", "namespace": "monitoring"}
     tied = [one | {"database": "shop", "namespace": "apps"} for one in SYMPTOMS]
@@ -62,6 +62,7 @@ def test_a_lock_mutes_its_symptoms_in_every_application_of_its_database(alertman
         ({"database": "shop"}, {}),
         ({}, {"database": "shop"}),
         ({}, {}),
+        ({"database": "shop", "alertname": "HotRow", "severity": "warning"}, {"database": "shop"}),
         ({"database": "shop"}, {"database": "shop", "cluster": "staging"}),
     ],
     ids=str,
@@ -89,6 +90,10 @@ def test_a_lock_mutes_its_effects_on_its_own_server_only(alertmanager):
         ("ExecutorStalled", "ExecutorBacklogGrowing", "pool"),
         ("ExecutorSlowAndFailing", "ExecutorQueueWaitHigh", "pool"),
         ("OperationSlowAndFailing", "OperationSlow", "operation"),
+        ("DeadlockStorm", "DeadlockStorm", "target"),
+        ("HotRow", "LockTimeoutStorm", "target"),
+        ("MetadataLockPileUp", "LockWaitLong", "target"),
+        ("ReplicationBlocked", "LockWaitLong", "target"),
     ],
 )
 def test_a_critical_alert_mutes_the_lesser_one_only_for_the_same_subject(alertmanager, cause, symptom, subject):

@@ -17,7 +17,7 @@ def test_an_alert_is_quiet_at_its_threshold_fires_on_time_beyond_it_and_clears(c
     before = [case.healthy] * (ONSET // STEP)
     after = [case.bad | case.quiet[0]] * (case.clears_after // STEP + 1)
 
-    simulation = Simulation().given_steps(before + [case.bad] * ((recovery - ONSET) // STEP) + after)
+    simulation = Simulation(*case.overrides).given_steps(before + [case.bad] * ((recovery - ONSET) // STEP) + after)
     simulation.expect_never(fires - STEP, **this)
     simulation.expect_alert(
         fires, case.alert, WHERE | case.labels | {"severity": case.severity}, case.summary, case.description
