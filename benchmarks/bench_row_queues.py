@@ -4,7 +4,7 @@ import resource
 import sys
 import time
 from contextlib import closing, contextmanager
-from statistics import median
+from statistics import mean, median
 
 from benchmarks.bench_mysql import worst_update_seconds
 from benchmarks.measuring import interleave, report
@@ -27,6 +27,10 @@ def serving(server):
         yield ours
 
 
+def root_of(metrics):
+    return tuple(metrics.value(f"db_root_{name}") for name in ("sessions", "blocker_session_id", "blocker_waiters"))
+
+
 def long_queues(server, lengths):
     """The exporter sees the queue while it is short, which only the servers with a cap need."""
     with staged(server) as stage, serving(server) as ours:
@@ -37,7 +41,8 @@ def long_queues(server, lengths):
         for length in lengths:
             waiting += len(stage.row_waiters(length - waiting))
             scene = f"{length} sessions on one row"
-            contenders = {"alone": lambda: None, "scraped": ours.get}
+            scrapes = []
+            contenders = {"alone": lambda: None, "scraped": lambda scrapes=scrapes: scrapes.append(ours.get())}
             worst = interleave(
                 {name: lambda call=call: worst_update_seconds(stage, call) for name, call in contenders.items()}, ROUNDS
             )
@@ -45,10 +50,8 @@ def long_queues(server, lengths):
             report(f"{scene}: an unrelated UPDATE's worst, unscraped", alone, "ms")
             report(f"{scene}: added to that by ten scrapes", scraped - alone, "ms", at_most=20)
             report(f"{scene}: time per scrape", median(ours.scrape_seconds() for _ in range(ROUNDS)) * 1000, "ms")
-            metrics = Scrape(ours.get().decode())
-            is_right = metrics.value("db_root_sessions") == 1 and metrics.value("db_root_blocker_session_id") == holder
-            report(f"{scene}: the holder alone is the root", is_right, at_least=1)
-            report(f"{scene}: sessions behind it", metrics.value("db_root_blocker_waiters") or 0, at_least=length)
+            right = mean(root_of(Scrape(one.decode())) == (1, holder, length) for one in scrapes)
+            report(f"{scene}: scrapes with the holder as the one root of all", 100 * right, "%", at_least=100)
 
 
 def large_statements(server, shape):

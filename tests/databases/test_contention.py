@@ -56,6 +56,8 @@ def test_one_run_of_blockers_names_a_stuck_holder_beside_a_hot_row_of_the_same_t
 
 
 def test_a_storm_of_deadlocks_is_a_finding(stage):
+    if stage.server.flavour == "mysql-5.7":
+        pytest.skip("it does not count a deadlock whose victim closed the cycle")
     if hasattr(stage, "database"):
         stage.execute(f"ALTER DATABASE {stage.database} SET deadlock_timeout = '20ms'")
     with watching(url_of(stage)) as look:

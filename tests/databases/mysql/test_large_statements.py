@@ -70,6 +70,6 @@ def test_a_late_snapshot_skips_the_crowds_statements_and_keeps_counts_and_roots(
     monkeypatch.setattr(collecting, "LATE_SECONDS", 0)
     scene = sighted.pile_up(readers=2)
     db = look(sighted.server, detail=True, core_tables=((sighted.schema, "orders"),))
-    assert skipped(db) == {"other_statements", "clients"}
+    assert skipped(db) == {"other_statements", "session_details", "clients"}
     assert roots(db) == {(scene.holders[0], "metadata", "orders", 3)}
     assert db.core_table_slow_queries_running == {}

@@ -66,7 +66,6 @@ class Activity:
         """An idle session has its last statement, where the server keeps it. One that has left has none."""
         summary = self._summary
         new = (summary.group_of.keys() & sessions) - self._asked
-        self._asked |= new
         if busy := [session for session in new if not summary.group_of[session].idle]:
             for joined, schema, head, size in self._running(busy):
                 raw, figures = text(head), numbers(joined)
@@ -75,6 +74,7 @@ class Activity:
                     self.statements[session] = Statement(raw, redacted, text(schema), max(seconds, 0))
         if new and self._capabilities.statement_events:
             self._read_events([thread for thread, session in summary.id_of_thread.items() if session in new])
+        self._asked |= new
         return {session: self.statements[session] for session in sessions if session in self.statements}
 
     def tables_of(self, statement: Statement) -> list[Table]:

@@ -152,7 +152,10 @@ class Collector:
             for one in _remedy_subjects(sessions, blockers, detail)
             if one.id not in (PREPARED, connection.session_id)
         ]
-        sessions |= run("session_details", lambda: self._details.add_to(subjects, connection, can, summary)) or {}
+        judged = run(
+            "session_details", lambda: self._details.add_to(subjects, connection, can, summary), skip=if_late()
+        )
+        sessions |= judged or {}
         if detail:
             clients = run("clients", lambda: self._clients.add_to(sessions, connection, can, summary), skip=if_late())
             sessions |= clients or {}
@@ -195,7 +198,13 @@ class Collector:
             can_tell = can.transaction_events and can.statement_events
             return read_metadata_waits(connection, summary, prepared=prepared if can_tell else 0)
 
+        def waiting_statements(waiting: set[int]) -> None:
+            activity.read(waiting.intersection(summary.maybe_ddl))  # First and whole, since they lead to the root.
+            activity.read(waiting)
+
         waits: list[LockWait] = []
+        if can.metadata_locks == "plugin" and (waiting := summary.waiting_for("metadata", "global", "user")):
+            run("waiting_statements", lambda: waiting_statements(waiting))
         if can.metadata_locks:
             waits += run("metadata_locks", metadata_waits, costly=True) or ()
         if can.table_handles:

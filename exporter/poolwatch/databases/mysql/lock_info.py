@@ -26,6 +26,7 @@ _LOCK_NAME = re.compile(r"""GET_LOCK\s*\(\s*['"]([^'"\\]*)['"]\s*,""", re.IGNORE
 
 
 def read_inferred_waits(connection: Connection, summary: SessionSummary, activity: Activity) -> list[LockWait]:
+    """Of the waiters whose statements `activity` has read."""
     queues: dict[Key, Queue] = defaultdict(Queue)
     holdings: dict[int, dict[Key, str]] = defaultdict(dict)
     for lock_type, schema, name, raw_mode, owners in connection.query(_HELD):
@@ -35,8 +36,7 @@ def read_inferred_waits(connection: Connection, summary: SessionSummary, activit
             holdings[owner][key] = mode
 
     waiting = summary.waiting_for("metadata", "global", "user")
-    # Apart from the crowd, so that they are read whole however large it is.
-    statements = activity.read(waiting.intersection(summary.maybe_ddl)) | activity.read(waiting)
+    statements = {session: one for session, one in activity.statements.items() if session in waiting}
     # Strong requests are placed first, since the others queue behind them.
     for session in sorted(statements, key=lambda one: (kind_of(statements[one].text) not in ("ddl", "lock"), one)):
         statement = statements[session]

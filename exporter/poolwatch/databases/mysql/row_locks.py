@@ -47,7 +47,8 @@ class RowLocks:
     ) -> Reading:
         if estimate:
             self._innodb.wait_until_fresh()
-        transactions = self._run("transactions", lambda: self._innodb.transactions(connection), costly=True)
+        costly = not can.long_row_queues  # There, a slow read stops no writer, and a rest would only hide the root.
+        transactions = self._run("transactions", lambda: self._innodb.transactions(connection), costly=costly)
         waiters = transactions.waiting if transactions else None
 
         def read(source: str) -> RowQueues:
@@ -59,7 +60,7 @@ class RowLocks:
             return queues
 
         source = can.row_locks
-        queues = self._run("row_locks", lambda: read(source), costly=True) if source else None
+        queues = self._run("row_locks", lambda: read(source), costly=costly) if source else None
         return Reading(transactions, queues, queues.waiters) if queues else Reading(transactions, RowQueues(), waiters)
 
     def _without_tables(
