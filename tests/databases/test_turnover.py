@@ -59,6 +59,12 @@ def test_a_look_that_could_not_read_the_waits_does_not_start_a_hold_afresh():
     assert verdicts((0, db), (5, DatabaseSnapshot("db")), (10, db)) == [None, None, 1]
 
 
+def test_a_holder_whose_transaction_is_unknown_is_not_taken_for_the_same_one_later():
+    db = queue(1, [2])
+    db = replace(db, locks=replace(db.locks, transactions={}))
+    assert verdicts((0, db), (5, db)) == [None, None]
+
+
 def test_with_no_root_a_row_is_hot_only_if_every_suspect_has_let_go_and_waiters_did_not_just_time_out():
     first = 0, queue(1, [2, 3, 4], named=False, lock_wait_timeouts=0)
     assert verdicts(first, (1, queue(2, [4], named=False))) == [None, "2/s"]

@@ -28,11 +28,10 @@ class _Queue:
     seconds: float = 0.0
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class _Hold:
     since: float
     turnover: float | None  # Of its queue, if it was seen to take over from another holder.
-    seen_at: float = 0.0
 
 
 class Turnover:
@@ -52,14 +51,14 @@ class Turnover:
         queues = _queues_of(db.locks)
         rates = self._rates(db, queues, now)
         self._queues, self._looked_at, self._timeouts = queues, now, db.lock_wait_timeouts or 0
-        # A look that left the waits unread, to spare the server, does not end a hold.
-        self._holds = {root: hold for root, hold in self._holds.items() if now - hold.seen_at <= _MAX_GAP_SECONDS}
+        if queues or db.locks.waiters.get("row") == 0:  # A look that left the waits unread ends no hold.
+            roots = set().union(*(queue.roots for queue in queues.values()))
+            self._holds = {root: hold for root, hold in self._holds.items() if root in roots and root[1] is not None}
         self.in_doubt, self.unsettled = any(not queue.roots for queue in queues.values()), set()
         unproven = set()
         for table, queue in queues.items():
             for root in queue.roots:
                 hold = self._holds.setdefault(root, _Hold(now, rates.get(table)))
-                hold.seen_at = now
                 if not self._has_held_on(db, root[0], hold, queue, now):
                     unproven.add(root[0])
                     self.in_doubt |= hold.since == now or not hold.turnover
@@ -90,7 +89,7 @@ class Turnover:
     def _has_held_on(self, db: DatabaseSnapshot, root: int, hold: _Hold, queue: _Queue, now: float) -> bool:
         session = db.sessions[root]
         # An idle session took its locks earlier. A busy one may have spent its statement in this very queue.
-        idle = (session.seconds or 0) if session.state in ("idle_in_transaction", "prepared") else 0
+        idle = min(session.seconds or 0, queue.seconds) if session.state in ("idle_in_transaction", "prepared") else 0
         enough = min(max(queue.seconds / 2, MIN_HOLD_SECONDS), MAX_HOLD_SECONDS if hold.turnover else self._patience)
         return max(now - hold.since, idle - db.idle_error_seconds) >= enough
 

@@ -1,9 +1,10 @@
 import time
+from dataclasses import replace
 
 import pymysql
 import pytest
 
-from poolwatch.databases.mysql import row_locks
+from poolwatch.databases.mysql import collector, row_locks
 from poolwatch.databases.mysql.capabilities import Capabilities
 from poolwatch.diagnosis.lock_tree import lock_tree
 from poolwatch.model.database import PREPARED
@@ -127,3 +128,19 @@ def test_a_holders_idleness_does_not_include_its_last_statement(stock):
     db = look(stock.server)
     assert db.idle_error_seconds <= 1
     assert db.sessions[holder].seconds - db.idle_error_seconds <= time.monotonic() - began + 1
+
+
+def test_a_session_that_joins_the_queue_between_two_reads_is_no_root_of_those_behind_it(stock, monkeypatch):
+    holder, late = stock.session(*HOLD), stock.session("BEGIN")
+    last = stock.session()
+    read_summary = collector.read_summary
+
+    def summary_then_queue(*arguments, **options):
+        summary = read_summary(*arguments, **options)
+        summary.group_of[last] = replace(summary.group_of[last], idle=False)  # As if it had just begun its statement.
+        for session in (late, last):
+            stock.row_waiters(1, session=session)
+        return summary
+
+    monkeypatch.setattr(collector, "read_summary", summary_then_queue)
+    assert roots(look(stock.server)) == {(holder, "row", "orders", 1)}

@@ -93,8 +93,7 @@ class InnoDB:
         queues = defaultdict(list)  # An insert waits for the gap before a row, which may have another holder.
         for transaction, session, lock, seconds, inserts in rows:
             one = Locker(int(transaction), session)
-            # Another monitor's fast polling can keep the tables stale, and a session that is idle waits for nothing.
-            if lock and not summary.is_idle(session):
+            if lock:
                 one = Locker(one.transaction, session, wanted[lock], max(seconds or 0, 0), tables.get(lock, _UNKNOWN))
                 lock_of[one] = lock
                 queues[one.wants, inserts].append(one)
@@ -111,7 +110,11 @@ class InnoDB:
         # The waits were read after the transactions. One that waits for nobody has got its row in between.
         served = {one for one, transactions in ahead.items() if not transactions}
         blockers = {one: _holders(one, transactions, owners, served) for one, transactions in ahead.items()}
-        return [Locker(one.transaction, one.session) if one in served else one for one in lockers], blockers
+        lockers = [Locker(one.transaction, one.session) if one in served else one for one in lockers]
+        # One that waits here, yet was idle a moment ago, is either stale or brand new. It is neither waiter nor holder.
+        doubtful = {one for one in lock_of if summary.is_idle(one.session)} - served
+        blockers = {one: [other for other in held if other not in doubtful] for one, held in blockers.items()}
+        return [one for one in lockers if one not in doubtful], blockers
 
     def _tables(self, connection: Connection, source: str, locks: dict[str, Row]) -> dict[str, Table]:
         if source == "innodb_lock_waits":

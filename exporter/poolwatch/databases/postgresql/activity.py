@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from time import monotonic
 from typing import NamedTuple
 
 from poolwatch.databases.postgresql.connection import Connection
@@ -30,6 +31,7 @@ _TRANSACTIONS = """
 SELECT pid, coalesce((extract(epoch FROM xact_start) * 1e6)::bigint, backend_xid::text::bigint),
     date_part('epoch', now() - query_start)
 FROM pg_stat_get_activity(NULL) WHERE pid = ANY ('{{{pids}}}')
+    AND (xact_start IS NULL OR xact_start < now() - make_interval(secs => {seconds}))
 """
 _MAX_ASKED_BY_ID = 100  # The server goes through all sessions to find each one. NULL asks for all at once.
 _BACKUP_PROGRAMS = re.compile(r"pg_dump|pg_basebackup|pgbackrest|barman|wal-g", re.IGNORECASE)
@@ -69,8 +71,9 @@ def read_processes(connection: Connection, pids: Collection[int] | None, key: Co
     return {row[0]: Process._make(row).cut_to(share_of_budget(len(key if row[0] in key else rows))) for row in rows}
 
 
-def read_transactions(connection: Connection, pids: Collection[int]) -> dict[int, Transaction]:
-    rows = connection.query(_TRANSACTIONS.format(pids=",".join(map(str, pids))))
+def read_transactions(connection: Connection, pids: Collection[int], since: float) -> dict[int, Transaction]:
+    """Only those open `since` the locks were read. A later one is not the one that held or wanted them."""
+    rows = connection.query(_TRANSACTIONS.format(pids=",".join(map(str, pids)), seconds=monotonic() - since))
     return {pid: Transaction(identity, max(seconds or 0.0, 0.0)) for pid, identity, seconds in rows}
 
 

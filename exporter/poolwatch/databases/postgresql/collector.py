@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
+from time import monotonic
 
 from poolwatch.databases.collecting import Collectors
 from poolwatch.databases.engine import QueryError, UnreachableError
@@ -95,6 +96,7 @@ class Collector:
         is_nearly_full = bool(facts and facts.connections_max - (db.connections or 0) < _SPARE_CONNECTIONS)
 
         counts = locks.count_by_kind(summary.awaited) if summary and "sessions" in seen else {}
+        locks_read_at = monotonic()
         table = self._read_locks(connection, counts, summary.leaders if summary else {})
         relations = table.relations() if table else {}
         no_visits = self._against_visits(is_nearly_full)
@@ -120,7 +122,7 @@ class Collector:
         else:
             found = Locks(counts, {kind: 0.0 for kind, count in counts.items() if not count})
         if queued := {one for wait in waits if wait.kind == "row" for one in wait.sessions + wait.blockers}:
-            transactions = run("transactions", lambda: activity.read_transactions(connection, queued))
+            transactions = run("transactions", lambda: activity.read_transactions(connection, queued, locks_read_at))
             found = replace(found, transactions=transactions or {})
         if replay:
             db = replace(db, appliers=replay.appliers, primary=replay.primary)
