@@ -107,7 +107,8 @@ def test_a_prepared_transaction_is_the_root_of_row_and_table_waits(stage, reader
 
 
 def test_a_parallel_query_blocks_as_one_session(stage, reader):
-    holder = stage.send("SELECT pg_sleep(600) FROM orders", stage.session("SET debug_parallel_query = on"))
+    setting = "force_parallel_mode" if stage.server.flavour == "postgresql-14" else "debug_parallel_query"
+    holder = stage.send("SELECT pg_sleep(600) FROM orders", stage.session(f"SET {setting} = on"))
     wait_until(
         lambda: stage.execute(f"SELECT 1 FROM pg_stat_activity WHERE leader_pid = {holder} AND wait_event = 'PgSleep'")
     )

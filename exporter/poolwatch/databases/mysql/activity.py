@@ -1,14 +1,16 @@
 """The statements of chosen sessions."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from hashlib import sha256
+from typing import Any, NamedTuple
 
 from poolwatch.databases.engine import QueryError
 from poolwatch.databases.mysql.capabilities import Capabilities
 from poolwatch.databases.mysql.connection import Connection
 from poolwatch.databases.mysql.summary import SessionSummary
-from poolwatch.databases.mysql.values import listed, numbers, text
+from poolwatch.databases.mysql.values import listed, text
 from poolwatch.databases.redaction import MYSQL, redact
 from poolwatch.databases.statements import Table, share_of_budget, tables_in
 
@@ -19,16 +21,13 @@ _THREADS = """
     FROM performance_schema.threads WHERE PROCESSLIST_COMMAND <> 'Sleep' OR NAME = 'thread/sql/event_worker'"""
 _PROCESS_LIST = """SELECT ID AS id, TIME AS seconds, DB AS db, INFO AS info
     FROM information_schema.PROCESSLIST WHERE COMMAND <> 'Sleep'"""
-# Each session has a share of the budget for parsing. A crowd's statements are mostly alike up to their first values,
-# by when they have named their tables, and those that are alike come once and pool their shares.
-_STATEMENTS = f"""
-    SELECT /*+ NO_MERGE(heads) */ GROUP_CONCAT(id, ',', IFNULL(seconds, 0)), db,
-        LEFT(MIN(head), COUNT(*) * {{share}}), MAX(size)
-    FROM (
-        SELECT id, seconds, CAST(db AS BINARY) AS db, LENGTH(info) AS size, LEFT(info, LEAST({MAX_STATEMENT_LENGTH},
-            GREATEST({{share}}, IFNULL(NULLIF(LOCATE(' WHERE ', info), 0), LOCATE('VALUES', info))))) AS head
-        FROM (SELECT id, seconds, db, CAST(info AS BINARY) AS info FROM ({{source}}) listed WHERE id IN ({{ids}})) busy
-    ) heads GROUP BY db, SHA2(head, 256)"""
+# A crowd's statements are mostly alike up to their first values, by when they have named their tables.
+_HEAD = f"""LEFT(info, LEAST({MAX_STATEMENT_LENGTH},
+    GREATEST({{share}}, IFNULL(NULLIF(LOCATE(' WHERE ', info), 0), LOCATE('VALUES', info)))))"""
+_BUSY = "(SELECT id, seconds, db, CAST(info AS BINARY) AS info FROM ({source}) listed WHERE id IN ({ids})) busy"
+_STATEMENTS = f"""SELECT id, seconds, CAST(db AS BINARY), LENGTH(info), LEFT(info, {{share}}), SHA2({_HEAD}, 256)
+    FROM {_BUSY}"""
+_HEADS = f"SELECT {_HEAD} FROM {_BUSY} WHERE info IS NOT NULL"
 # The latest end is this very statement's, and so the present.
 _EVENTS = """
     SELECT THREAD_ID, IF(END_EVENT_ID IS NULL, TIMER_WAIT, NULL),
@@ -45,6 +44,14 @@ class Statement:
     text: str
     schema: str  # The session's default.
     seconds: float
+
+
+class _Running(NamedTuple):
+    id: int
+    seconds: int | None
+    schema: bytes | None
+    size: int | None  # Of the whole statement.
+    start: bytes | None
 
 
 class Activity:
@@ -67,11 +74,7 @@ class Activity:
         summary = self._summary
         new = (summary.group_of.keys() & sessions) - self._asked
         if busy := [session for session in new if not summary.group_of[session].idle]:
-            for joined, schema, head, size in self._running(busy):
-                raw, figures = text(head), numbers(joined)
-                redacted = redact(raw, MYSQL, is_cut=bool(size) and size > len(head))
-                for session, seconds in zip(figures[::2], figures[1::2], strict=True):
-                    self.statements[session] = Statement(raw, redacted, text(schema), max(seconds, 0))
+            self._read_running(busy)
         if new and self._capabilities.statement_events:
             self._read_events([thread for thread, session in summary.id_of_thread.items() if session in new])
         self._asked |= new
@@ -84,14 +87,29 @@ class Activity:
             return tables
         return [(schema.lower(), name.lower()) for schema, name in tables]
 
-    def _running(self, sessions: Collection[int]) -> Sequence[tuple[Any, ...]]:
-        chosen = {"ids": listed(sessions), "share": share_of_budget(len(sessions))}
+    def _read_running(self, sessions: Collection[int]) -> None:
+        """Each has a share of the budget for parsing. Those that are alike are parsed once, and pool their shares."""
+        share = min(share_of_budget(len(sessions)), MAX_STATEMENT_LENGTH)
+        alike = defaultdict(list)
+        for *row, digest in self._query(_STATEMENTS, sessions, share):
+            alike[digest].append(_Running._make(row))
+        # Only these could use more than their own share.
+        crowds = [rows[0].id for rows in alike.values() if len(rows) > 1 and (rows[0].size or 0) > share]
+        heads = {sha256(head).hexdigest(): head for (head,) in self._query(_HEADS, crowds, share)} if crowds else {}
+        for digest, rows in alike.items():
+            head = heads.get(digest, rows[0].start or b"")[: len(rows) * share]
+            raw = text(head)
+            redacted = redact(raw, MYSQL, is_cut=any((one.size or 0) > len(head) for one in rows))
+            for one in rows:
+                self.statements[one.id] = Statement(raw, redacted, text(one.schema), max(one.seconds or 0, 0))
+
+    def _query(self, sql: str, sessions: Collection[int], share: int) -> Sequence[tuple[Any, ...]]:
         try:
-            return self._connection.query(_STATEMENTS.format(source=self._source, **chosen))
+            return self._connection.query(sql.format(source=self._source, ids=listed(sessions), share=share))
         except QueryError as error:
             if error.code != CANNOT_CONVERT or not self._capabilities.threads:
                 raise
-            return self._connection.query(_STATEMENTS.format(source=_THREADS, **chosen))
+            return self._connection.query(sql.format(source=_THREADS, ids=listed(sessions), share=share))
 
     def _read_events(self, threads: list[int]) -> None:
         summary = self._summary
