@@ -174,3 +174,12 @@ def test_long_polls_and_streams_are_only_noted_however_long_they_last(wait, stre
 def test_a_route_that_has_hung_since_the_start_is_stuck():
     route = OperationSnapshot("GET /pay", 1, in_progress=9, oldest_at=NOW - 21)
     assert kinds(route, stacks=stacks(9, PAYMENTS, pool="", operation="GET /pay")) == ["operation-stuck"]
+
+
+def test_those_that_wait_for_a_lock_are_told_who_else_stands_still():
+    waiters = stacks(5, Wait("lock"))
+    sender = stacks(1, PAYMENTS, pool="", site="/srv/flush.py:9", first=100)
+    [top] = findings(stalled(61), stacks=waiters + sender)
+    assert "Its holder may be a thread that waits for `payments:443`, at `flush.py:9`" in top.story
+    [top] = findings(stalled(61), stacks=waiters + [replace(one, wait=Wait("lock")) for one in sender])
+    assert "at `flush.py:9`, and none has moved, so they may be deadlocked" in top.story

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from poolwatch.diagnosis.crowds import Crowds
+from poolwatch.diagnosis.crowds import story as told
 from poolwatch.diagnosis.findings import Finding, Link, Step
 from poolwatch.diagnosis.observation import Observation
 from poolwatch.diagnosis.words import code, listed, span
@@ -30,7 +32,7 @@ def _shows_work(seen: Observation) -> bool:
     )
 
 
-def application_blind_spots(seen: Observation, *, is_frozen: bool) -> Iterator[Finding]:
+def application_blind_spots(seen: Observation, crowds: Crowds, *, is_frozen: bool) -> Iterator[Finding]:
     unwatched = sorted(set(seen.process.now.unwatched)) if seen.process else []
     name_it = Step("Wrap each job in `poolwatch.operation(name)`, and it will show with whatever it waits for.")
     if failure := seen.readings[-1].failure:
@@ -42,10 +44,11 @@ def application_blind_spots(seen: Observation, *, is_frozen: bool) -> Iterator[F
         story = "poolwatch has no integration for them, so they may be hung, and their queue may be of any length."
         yield _blind("workers-unwatched", "poolwatch", "", headline, story, [name_it])
     elif seen.is_under_run and not _shows_work(seen):
-        story = (
-            "It has no known server or operation, and none of its pools has been used lately. It may be idle or hung."
-        )
-        steps = [Step("Read the thread dump."), name_it]
+        hung = crowds.of(stack for one in crowds.unmoved() if one.kind in ("room", "lock") for stack in one.stacks)
+        story = "It has no known server or operation, and none of its pools has been used lately. "
+        story += told(hung, "unmoved thread") or "It may be idle or hung."
+        look = "Read the thread dump." if seen.process else "Read its threads with `py-spy dump`."
+        steps = [Step(hung[0].why.advice if hung else look), name_it]
         yield _blind("nothing-watched", "poolwatch", "", "None of the program's work can be seen", story, steps)
     elif not _shows_work(seen):
         steps = [

@@ -13,7 +13,8 @@ from poolwatch.diagnosis.words import code, listed, place, share
 from poolwatch.model.threads import ThreadStack
 
 _BRIEF_SECONDS = 1.0
-_HANGS = ("socket", "pool", "slot", "worker", "lock", "event", "future", "file")
+_MAX_HOLDERS = 3
+_HANGS = ("socket", "pool", "slot", "worker", "lock", "room", "event", "future", "file")
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,20 @@ class Crowds:
         stacks = (one for one in self.latest if one.site and one.wait.kind != "idle" and self._is_unmoved(one))
         return sorted(self.of(stacks), key=lambda crowd: crowd.kind in ("sleep", "event", "future", "unknown"))
 
+    def holders(self, crowd: Crowd | None) -> str:
+        """A lock does not say who has it. But its holder stands still too, somewhere else in the same process."""
+        if not (crowd and crowd.kind == "lock" and crowd.is_unmoved and crowd.stacks[0].is_thread):
+            return ""
+        pids = {one.pid for one in crowd.stacks}
+        near = (one for one in self.unmoved() if one.stacks[0].pid in pids and one.key != crowd.key)
+        others = [one for one in near if one.kind not in ("event", "future", "unknown")][:_MAX_HOLDERS]
+        if not others:
+            return ""
+        if others[0].kind == "lock":
+            where = listed([place(one.site) for one in others if one.kind == "lock"])
+            return f"Other threads wait for a lock at {where}, and none has moved, so they may be deadlocked."
+        return f"Its holder may be a thread that {others[0].doing(many=False)}{others[0].where}."
+
     def _is_unmoved(self, now: ThreadStack) -> bool:
         before = self._before.get(now.key)
         if before is None or (before.frames, before.since) != (now.frames, now.since):
@@ -139,5 +154,7 @@ def story(crowds: Sequence[Crowd], noun: str) -> str:
 
 def blamed(crowds: Sequence[Crowd]) -> Crowd | None:
     """The one to act on. Those that wait for a lock or a result only follow whoever holds it up."""
-    leaders = [one for one in crowds if one.kind not in ("lock", "future", "event", "idle") and 5 * one.size >= one.of]
+    leaders = [
+        one for one in crowds if one.kind not in ("lock", "future", "event", "room", "idle") and 5 * one.size >= one.of
+    ]
     return next(iter(leaders or crowds), None)

@@ -17,7 +17,7 @@ from poolwatch.diagnosis.locks import lock_findings
 from poolwatch.diagnosis.observation import Observation
 from poolwatch.diagnosis.operations import operation_findings
 from poolwatch.diagnosis.poolers import pooler_findings, through_poolers
-from poolwatch.diagnosis.processes import blocked_loop, frozen_processes
+from poolwatch.diagnosis.processes import blocked_loop, frozen_processes, stuck_threads
 from poolwatch.diagnosis.queues import broker_finding, listener_finding
 
 
@@ -45,6 +45,9 @@ def diagnose(seen: Observation) -> list[Finding]:
     found += (listener_finding(seen, listener, crowds) for listener in seen.listeners)
     found += map(broker_finding, seen.broker_queues)
 
+    if not any(one and one.is_trouble for one in found):
+        found.append(stuck_threads(crowds))
+
     findings = [through_poolers(seen, holders, one) for one in found if one]
     frozen = frozen_processes(seen, crowds)
     # A frozen process's work cannot be asked what it waits for, and whatever else is stuck may be that.
@@ -53,4 +56,4 @@ def diagnose(seen: Observation) -> list[Finding]:
         one if one.link == "database" or one.waits_for else replace(one, because=one.because + silent)
         for one in findings
     ]
-    return linked([*frozen, *findings, *application_blind_spots(seen, is_frozen=bool(frozen))])
+    return linked([*frozen, *findings, *application_blind_spots(seen, crowds, is_frozen=bool(frozen))])

@@ -24,7 +24,7 @@ def executor_findings(seen: Observation, trend: Executor, crowds: Crowds) -> Ite
     if not jam and (
         jam := _stall(seen, trend, workers) or _all_hung(trend, workers) or backlog_finding(trend, workers)
     ):
-        jam = _with_evidence(jam, trend, workers)
+        jam = _with_evidence(jam, trend, workers, crowds)
     if jam:
         waited, noun = trend.age(pool.oldest_queued_at), "request" if serves_requests else "task"
         if serves_requests and waited > thresholds.EXECUTOR_REQUEST_WAIT_SECONDS:
@@ -49,7 +49,7 @@ def executor_findings(seen: Observation, trend: Executor, crowds: Crowds) -> Ite
         )
 
 
-def _with_evidence(jam: Finding, trend: Executor, workers: Sequence[Crowd]) -> Finding:
+def _with_evidence(jam: Finding, trend: Executor, workers: Sequence[Crowd], crowds: Crowds) -> Finding:
     """What its workers wait for decides what it follows from, and the first step."""
     pool, crowd = trend.now, blamed(workers)
     waiting = sorted(pool.workers_waiting_for.items(), key=lambda pair: -pair[1])
@@ -58,7 +58,7 @@ def _with_evidence(jam: Finding, trend: Executor, workers: Sequence[Crowd]) -> F
         return replace(jam, because=tuple(because), evidence=facts(*jam.evidence, story(workers, "busy worker")))
     return replace(
         jam,
-        story=f"{story(workers, 'busy worker')} {jam.story}",
+        story=" ".join(facts(story(workers, "busy worker"), crowds.holders(crowd), jam.story)),
         steps=[Step(crowd.why.advice), *jam.steps],
         needs="",
         site=crowd.site,

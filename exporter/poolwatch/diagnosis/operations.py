@@ -47,6 +47,8 @@ def operation_findings(seen: Observation, trend: Operation, crowds: Crowds, *, i
     because: list[Subject] = [*(failed.because if failing else ()), ("operation", operation.name)]  # Its retry loop.
     if crowd and crowd.because:
         because.append(crowd.because)
+    if crowd and crowd.kind == "lock" and crowd.stacks[0].pool:  # A deadlock has several lines, and one story.
+        because.append(("executor", crowd.stacks[0].pool))
     if crowd and crowd.stacks[0].loop:
         because.append(("event_loop", crowd.stacks[0].loop))
     advice = advice or (crowd.why.advice if crowd else "")
@@ -58,7 +60,7 @@ def operation_findings(seen: Observation, trend: Operation, crowds: Crowds, *, i
         "operation",
         operation.name,
         f"Operation {code(operation.name)} is {state}",
-        " ".join(facts(failing and failed.story, *pace, suspect)),
+        " ".join(facts(failing and failed.story, *pace, suspect or crowds.holders(crowd))),
         [Step(advice) if advice else READ_THE_LOG if failing else _SEE_THREADS],
         site=site or (crowd.site if crowd else ""),
         because=(*because, *_slowed_by(seen, trend, crowd, state)),

@@ -1,7 +1,7 @@
 """What stops all the work of a process at once: a blocked event loop, or a call that holds the GIL."""
 
 from poolwatch.diagnosis import thresholds
-from poolwatch.diagnosis.crowds import Crowds
+from poolwatch.diagnosis.crowds import Crowds, story
 from poolwatch.diagnosis.findings import Finding, Step, facts, severity
 from poolwatch.diagnosis.observation import Observation
 from poolwatch.diagnosis.trends import Trend, count_within, quantile
@@ -24,6 +24,10 @@ def blocked_loop(trend: Trend[EventLoopSnapshot], crowds: Crowds) -> Finding | N
         return None
     crowd = next(iter(crowds.blocking(loop.name)), None)
     move = "Use an async client for that call, or move it to a thread with `asyncio.to_thread`."
+    if loop.name == "gevent":
+        move = "Make that call yield to gevent, as psycogreen does for psycopg2, or run it in the hub's `threadpool`."
+    if crowd and crowd.kind == "future":
+        move = "If that work is to run on this same loop, it never will. Await it, and do not block for its result."
     if crowd and crowd.kind == "computation":
         move = "Move that work to a process pool, or do it in small pieces."
     worst = max(blocked, quantile(lags, 1) or 0)
@@ -47,6 +51,27 @@ def blocked_loop(trend: Trend[EventLoopSnapshot], crowds: Crowds) -> Finding | N
         site=crowd.site if crowd else "",
         because=(crowd.because,) if crowd and crowd.because and crowd.because[0] == "database" else (),
         waits_for=crowd.key if crowd else "",
+    )
+
+
+def stuck_threads(crowds: Crowds) -> Finding | None:
+    """Each thread waits for another, so none is left to free those that have work in hand."""
+    threads = crowds.of(crowds.latest)
+    held = [one for one in threads if one.site and one.kind in ("room", "lock")]
+    is_parked = [(one.kind, one.size) for one in held] == [("lock", 1)]  # As a main thread may be, until a signal.
+    is_endless = all(one.wait.is_endless for one in crowds.latest) and all(one.is_unmoved for one in threads)
+    if not held or is_parked or not is_endless:
+        return None
+    return Finding(
+        "threads-stuck",
+        "critical",
+        "cause",
+        "process",
+        "",
+        "Every thread of the program waits for another",
+        f"{story(held, 'thread')} No thread is left that could free them.",
+        [Step(held[0].why.advice), Step("Save the thread dump, then restart the process.")],
+        site=held[0].site,
     )
 
 

@@ -28,11 +28,19 @@ _PLAIN = {
         "Find that work in the thread dump. If it needs this worker, it never ends.",
     ),
     "lock": Explanation(
-        _WAIT, "for a lock", "Find its holder in the thread dump, and keep slow calls and other locks out of its hold."
+        _WAIT,
+        "for a lock or a semaphore",
+        "Find its holder, and keep slow calls and other locks out of its hold. If it has none, one that failed or was "
+        "killed never released it.",
     ),
+    "room": Explanation(
+        _WAIT, "for room in a full queue", "Find its consumer. If it has died, the log has its exception."
+    ),
+    "gil": Explanation(("holds", "hold"), "the GIL", "End that call first.", ("process", "")),
+    "stopped": Explanation(_BE, "stopped", "Resume the process first.", ("process", "")),
     "event": Explanation(
         _WAIT,
-        "for an event, or for room in a queue",
+        "for an event",
         "Find what should bring that about, and why it has not. It may have died, or be queued behind this.",
     ),
     "child": Explanation(
@@ -71,12 +79,16 @@ def explain(seen: Observation, stack: ThreadStack) -> Explanation:
     if wait.kind == "slot":
         advice = "Find what takes from that pool and does not give back, such as a response that is never closed."
         return Explanation(_WAIT, f"for something from a pool or a queue inside {code(wait.name)}", advice)
+    if wait.kind == "sleep" and wait.name:
+        advice = "The library waits and tries again, as for a lock that another has. Find what it is refused."
+        return Explanation(("sleeps", "sleep"), f"inside {code(wait.name)}", advice)
     if wait.kind != "socket":
         return _PLAIN.get(wait.kind, _UNKNOWN)
     if db := seen.servers.get(wait.peer):
         return _on_database(seen, db, stack)
     peer = _peer_name(wait)
-    if (listener := own_listener(seen, wait)) and listener.executor and listener.executor == stack.pool:
+    # Sockets on ports that the system chose share one name, and may be those of different servers.
+    if (listener := own_listener(seen, wait)) and len(listener.ports) <= 1 and listener.executor == stack.pool != "":
         advice = "It calls its own server, which has no worker left to answer. Call the code itself, not its URL."
         return Explanation(_WAIT, f"for this very server, {peer}", advice)
     if any(pool.now.address == wait.peer for pool in seen.connection_pools if wait.peer):

@@ -156,5 +156,6 @@ INTEGRATION = Integration(
         PoolClass("redis.connection", "ConnectionPool", _track),
         PoolClass("redis.asyncio.connection", "ConnectionPool", _track),
         PoolClass("", "Redis", _track_client),
-    )
+    ),
+    waits={"redis.lock": "lock", "redis.asyncio.lock": "lock"},
 )

@@ -10,6 +10,7 @@ WaitKind = Literal[
     "worker",  # Its task is in a watched executor's queue.
     "future",  # The result of other work.
     "lock",
+    "room",  # In a full queue.
     "event",  # Or a condition, a barrier or another thread's end: whatever only other code can bring about.
     "child",
     "file",
@@ -29,6 +30,7 @@ class Wait:
     peer: str = ""  # As in ServerSession.address.
     local_port: int = 0
     silent_seconds: float | None = None  # Since the socket last carried anything.
+    is_endless: bool = False  # It has no timeout, and only another thread of its process can end it.
 
 
 @dataclass(frozen=True, slots=True)

@@ -42,9 +42,12 @@ class StackSampler:
             any(one.severity in ("critical", "warning") for one in findings)
             and seen.readings[-1].application.is_watched
         )
+        is_unseen = seen.is_under_run and any(one.kind == "nothing-watched" for one in findings)
         crowd = size(before[-1].stacks) if before else 0
         interval = max(TROUBLE_SECONDS if is_troubled else SUSPICION_SECONDS, min(crowd / _PER_SECOND, _MAX_SECONDS))
-        if (is_troubled or _is_suspect(seen)) and not (self.samples and now - self.samples[-1].at < interval):
+        if (is_troubled or is_unseen or _is_suspect(seen)) and not (
+            self.samples and now - self.samples[-1].at < interval
+        ):
             is_comparable = self.samples and now - self.samples[-1].at < 2 * SUSPICION_SECONDS
             with suppress(Exception):  # The findings then say what they would need.
                 fresh = await asyncio.wait_for(self._take(1 if is_comparable else 2), _PATIENCE_SECONDS)

@@ -4,7 +4,7 @@ import sys
 from contextlib import suppress
 from contextvars import Context
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from poolwatch.model.application import EventLoopSnapshot
 from poolwatch.runtime.threads import thread_id
@@ -51,8 +51,14 @@ class LoopTracker(Tracker[EventLoopSnapshot]):
         if self._due is None:
             # Whatever kept this thread from running, such as a call that holds the GIL, kept the loop too.
             self._due = before + _OVERSLEPT_SECONDS / 2 if before and now - before > _OVERSLEPT_SECONDS else now
-            with suppress(RuntimeError):  # It has just closed.
-                loop.call_soon_threadsafe(self._answer, self._due, context=Context())
+            self._ask(loop, self._due)
+
+    def _ask(self, loop: Any, due: float) -> None:
+        with suppress(RuntimeError):  # It has just closed.
+            loop.call_soon_threadsafe(self._answer, due, context=Context())
+
+    def is_running(self, loop: Any) -> bool:
+        return loop is not None and loop.is_running()
 
     def _answer(self, due: float) -> None:
         self.thread = thread_id()
@@ -67,7 +73,7 @@ class LoopTracker(Tracker[EventLoopSnapshot]):
 
     def snapshot(self, name: str) -> EventLoopSnapshot:
         loop, due, now = self.pool(), self._due, monotonic()
-        is_running = loop is not None and loop.is_running()
+        is_running = self.is_running(loop)
         self.thread = getattr(loop, "_thread_id", None) or self.thread  # It may be blocked before its first answer.
         if is_running and not self._has_timer:
             self._probe(loop, now)

@@ -55,6 +55,7 @@ class _Sample:
         self._subjects = {ident: _Subject() for ident in self._real}
         self._native_ids: dict[int, int] = {}
         self._loops: dict[Any, LoopTracker] = {}
+        self._hub = ""  # The loop that greenlets run on.
         self._tasks_of: dict[Request, list[Any]] | None = None
         self._note_workers()
         for request, since in PROCESS.requests.copy().items():
@@ -92,8 +93,11 @@ class _Sample:
             for ticket in tracker.holding():
                 if not ticket.has_ended:
                     self._subject(ticket.holder).pool_held = tracker.name
-        elif isinstance(tracker, LoopTracker) and (loop := tracker.pool()) is not None and loop.is_running():
-            self._loops[loop] = tracker
+        elif isinstance(tracker, LoopTracker) and tracker.is_running(loop := tracker.pool()):
+            if hasattr(loop, "create_task"):
+                self._loops[loop] = tracker
+            else:
+                self._hub = tracker.name
             if tracker.thread in self._subjects:
                 self._subjects[tracker.thread].facts["loop"] = tracker.name
 
@@ -142,9 +146,9 @@ class _Sample:
                 return replace(self._read(tracker.thread, None), ident=ident, name=name, loop=loop, is_thread=False)
             found = frames.of_coroutine(runner.get_coro())
         elif runner.gr_frame is None and not runner.dead:  # It has its thread, which is nearly always the only one.
-            return replace(self._read(self._real[0], None), ident=ident, is_thread=False)
+            return replace(self._read(self._real[0], None), ident=ident, loop=self._hub, is_thread=False)
         else:
-            found = frames.of_frame(runner.gr_frame)
+            found, loop = frames.of_frame(runner.gr_frame), self._hub
         start = library_part(found.lines)
         if ident not in self._threads:
             below = wait_among(found.variables(start)) or below

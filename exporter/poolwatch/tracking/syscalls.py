@@ -21,7 +21,8 @@ _NUMBERS = {
 }
 _COLUMN = {"x86_64": 0, "aarch64": 1}.get(os.uname().machine) if hasattr(os, "uname") else None
 _CALLS = {} if _COLUMN is None else {number: name for name, tables in _NUMBERS.items() for number in tables[_COLUMN]}
-_KINDS: dict[str, WaitKind] = {"idle": "idle", "lock": "lock", "sleep": "sleep", "child": "child", "file": "file"}
+_KINDS: dict[str, WaitKind] = {"idle": "idle", "sleep": "sleep", "child": "child", "file": "file"}
+_FUTEX_PRIVATE = 128
 _POLLFD = struct.Struct("ihh")
 
 
@@ -45,6 +46,8 @@ def system_wait(native_id: int) -> Wait:
     with suppress(OSError, struct.error):
         if call == "descriptor":
             return _wait_on(int(fields[1], 16))
+        if call == "lock":
+            return Wait("lock", is_endless=bool(int(fields[2], 16) & _FUTEX_PRIVATE) and not int(fields[4], 16))
         if call == "poll" and int(fields[2], 16) == 1:
             with open("/proc/self/mem", "rb", 0) as memory:  # Unlike a pointer, this fails cleanly.
                 descriptor, events, _ = _POLLFD.unpack(os.pread(memory.fileno(), _POLLFD.size, int(fields[1], 16)))

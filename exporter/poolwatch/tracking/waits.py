@@ -10,7 +10,7 @@ _STANDARD: dict[str, WaitKind] = {
     "asyncio.locks.acquire": "lock",
     "asyncio.locks": "event",
     "asyncio.queues.get": "idle",
-    "asyncio.queues.put": "event",
+    "asyncio.queues.put": "room",
     "asyncio.subprocess": "child",
     "asyncio.tasks.sleep": "sleep",
     "concurrent.futures._base": "future",
@@ -22,7 +22,7 @@ _STANDARD: dict[str, WaitKind] = {
     "multiprocessing.queues.get": "idle",
     "multiprocessing.synchronize": "lock",
     "queue.get": "idle",
-    "queue.put": "event",
+    "queue.put": "room",
     "queue.join": "future",
     "socket.accept": "idle",
     "socket.create_connection": "socket",
@@ -70,7 +70,9 @@ def wait_in(frames: tuple[str, ...], below: Wait) -> Wait:
         return below
     if kind == "idle" and index and is_called_by_the_application and calls[index][0] in ("queue", "asyncio.queues"):
         return Wait("slot", calls[index - 1][0].partition(".")[0])  # The library's own queue, and no consumer's.
-    return below if kind == "unknown" else Wait(kind)
+    if kind == "unknown" and below.kind == "sleep" and calls and is_called_by_the_application:
+        return Wait("sleep", calls[-1][0].partition(".")[0])  # The library's doing, as when SQLite is locked.
+    return below if kind == "unknown" else Wait(kind, is_endless=below.is_endless)
 
 
 def _kind_of(module: str, function: str, *, last: bool) -> WaitKind | None:
