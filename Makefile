@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The lock file is a constraint, so each target installs only what it needs, at the locked versions.
 INSTALL := $(BIN)/uv pip install --quiet --python .venv --constraint requirements.lock
 
-.PHONY: demo test lint test-mysql-versions test-remedies test-free-threaded test-upstream drills soak test-image benchmarks rules dashboards docs lock
+.PHONY: demo test lint test-mysql-versions test-database-extras test-remedies test-free-threaded test-upstream drills soak test-image benchmarks rules dashboards docs lock
 
 demo: .venv/demo
 	@exec $(BIN)/poolwatch demo
@@ -18,7 +18,11 @@ lint: .venv/dev
 	$(BIN)/lint-imports
 
 test-mysql-versions: .venv/dev
-	MYSQL_FLAVOURS="mysql-5.7 mysql-8.0 mysql-8.4 mysql-9 mariadb" $(BIN)/pytest -m "not slow" tests/databases/mysql tests/guard tests/remedies
+	MYSQL_FLAVOURS="mysql-5.7 mysql-8.0 mysql-8.4 mysql-9 mariadb" $(BIN)/pytest -m "not slow" tests/databases/mysql tests/databases/test_contention.py tests/guard tests/remedies
+
+test-database-extras: .venv/dev
+	$(BIN)/pytest -m slow tests/databases
+	POSTGRESQL_FLAVOUR=postgresql-14 $(BIN)/pytest -m "not slow" tests/databases/postgresql tests/databases/pgbouncer
 
 test-remedies: .venv/dev
 	$(BIN)/pytest tests/remedies

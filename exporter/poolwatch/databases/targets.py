@@ -7,7 +7,7 @@ from typing import Any
 
 from poolwatch.databases.poller import Poller
 from poolwatch.databases.target import Target
-from poolwatch.model.database import DatabaseSnapshot, Down
+from poolwatch.model.database import DatabaseSnapshot
 from poolwatch.runtime.single_flight import SingleFlight
 
 DEFAULT_TIMEOUT_SECONDS = 4.5
@@ -25,6 +25,7 @@ class _Watched:
         self.overdue_read: int | None = None  # The number of a read that someone gave up waiting for.
         self._timed_out = False
         self._poller = Poller(target)
+        self.overdue = self._poller.overdue
         self.call = SingleFlight(f"poolwatch-db-{target.name}", self._collect, self._poller.close)
 
     @property
@@ -103,8 +104,7 @@ class Targets:
         now = time.monotonic()
         stale = [one for one, (snapshot, at) in answers.items() if not snapshot.down and now - at > _MAX_AGE_SECONDS]
         answers |= await _ask(stale, detail, min(deadline - now, _MAX_AGE_SECONDS))
-        silent = Down("timeout", "it did not answer in time")
-        return [answers[one][0] if one in answers else DatabaseSnapshot(one.target.name, silent) for one in chosen]
+        return [answers[one][0] if one in answers else one.overdue() for one in chosen]
 
 
 async def _ask(

@@ -137,7 +137,7 @@ def _unseen_holds(trend: Pool, holders: Holders, crowds: Crowds) -> Cause:
     elif holders.watches(address):
         needs = "their server sessions, from a later reading of the database by an account that sees them"
     else:
-        needs = f"the server at {code(address)}: watch it with `--db`"
+        needs = f"the server at {code(address)}: watch it with `--db`, as `pgbouncer://` if it is a PgBouncer"
     return Cause(
         "long-holds",
         "is taken up by slow work" if comes_back else "has connections that do not come back",

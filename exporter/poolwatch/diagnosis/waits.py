@@ -92,7 +92,7 @@ def explain(seen: Observation, stack: ThreadStack) -> Explanation:
         advice = "It calls its own server, which has no worker left to answer. Call the code itself, not its URL."
         return Explanation(_WAIT, f"for this very server, {peer}", advice)
     if any(pool.now.address == wait.peer for pool in seen.connection_pools if wait.peer):
-        advice = "Watch that server with `--db`, to see whether the query is slow or waits for a lock."
+        advice = "Watch it with `--db` (a PgBouncer as `pgbouncer://`), to see whether the query is slow or blocked."
         return Explanation(_WAIT, f"for a query on the database at {peer}", advice)
     advice = f"Restore {peer}, or stop calling it. Then see that the call has a timeout short enough to matter."
     return Explanation(_WAIT, f"for {peer}{', where this program itself listens' if listener else ''}", advice)

@@ -108,7 +108,7 @@ class Scrapes:
         compress = gzip_accepted(request.headers.get("Accept-Encoding", "")) and not is_loopback(request.remote or "")
 
         def render() -> bytes:
-            body: bytes = encode(_Families([*families, *database_families(databases)]))
+            body: bytes = encode(_Families(database_families(databases, beside=families)))
             return gzip.compress(body, compresslevel=1) if compress else body
 
         headers = {"Content-Type": content_type, **({"Content-Encoding": "gzip"} if compress else {})}
