@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import pytest
 
+from poolwatch.diagnosis.diagnose import diagnose
 from poolwatch.diagnosis.findings import verdict
 from poolwatch.model.application import ConnectionPoolSnapshot, ExecutorSnapshot, OperationSnapshot
 from poolwatch.model.database import Session
 from poolwatch.model.listeners import ListenerSnapshot
 from poolwatch.model.merging import merge
 from poolwatch.model.threads import ThreadStack, Wait
-from tests.diagnosis.snapshots import ADDRESS, NOW, findings, full_pool, kinds, pile_up, server, took
+from tests.diagnosis.snapshots import ADDRESS, NOW, findings, full_pool, kinds, observed, pile_up, server, took
 from tests.diagnosis.test_executors import stalled, swamped
 
 PAYMENTS = Wait("socket", "payments", "192.0.2.9:443", 5000, silent_seconds=90)
@@ -82,6 +83,13 @@ def test_a_table_lock_is_the_one_cause_of_a_server_whose_threads_wait_on_it_thro
     assert cause.story.startswith("3 of 3 workers of `gunicorn` are taken, with 20 requests queued for 15 s.")
     assert [one.role for one in effects] == ["effect"] * 2
     assert "restart" not in str([one.steps for one in effects])
+
+    # gunicorn kills them at its timeout, and their replacements have yet to start.
+    restarting = replace(web, busy=0)
+    later = diagnose(observed(db, restarting, listener), [cause, *effects])
+    assert [(one.link, one.role) for one in later] == [("database", "cause"), ("executor", "effect")]
+    [backlog] = diagnose(observed(restarting, listener), later)
+    assert f"which has ended: {cause.headline}" in backlog.story
 
 
 def test_a_failing_route_is_no_symptom_of_an_unrelated_queue_and_comes_first():
@@ -183,3 +191,8 @@ def test_those_that_wait_for_a_lock_are_told_who_else_stands_still():
     assert "Its holder may be a thread that waits for `payments:443`, at `flush.py:9`" in top.story
     [top] = findings(stalled(61), stacks=waiters + [replace(one, wait=Wait("lock")) for one in sender])
     assert "at `flush.py:9`, and none has moved, so they may be deadlocked" in top.story
+
+
+def test_a_line_in_an_installed_package_keeps_its_package():
+    [top] = findings(stalled(61), stacks=stacks(5, PAYMENTS, site="/venv/site-packages/wagtail/models/sites.py:27"))
+    assert "at `wagtail/models/sites.py:27`" in top.story

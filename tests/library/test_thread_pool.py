@@ -1,5 +1,6 @@
 import contextvars
 import gc
+import queue
 import random
 import threading
 import time
@@ -116,6 +117,14 @@ def test_the_oldest_queued_task_can_be_read_while_others_come_and_go(eager_switc
             seen.update(queue.oldest() for _ in range(1000))
     assert {7.0} <= seen <= {7.0, None}
     assert queue.timings.read()[0].count == 300_000
+
+
+def test_a_poll_that_finds_nothing_is_no_failure(watcher):
+    with watcher.watch(ThreadPoolExecutor(1)) as pool:
+        pool.submit(queue.Queue().get, timeout=0)
+        pool.submit(next, iter(()))
+        pool.submit({}.pop, "absent")
+    assert watcher.outcomes() == {"ok": 2, "error": 1}
 
 
 def test_a_failed_initializer_fails_queued_tasks_and_refuses_later_ones(watcher, gate):

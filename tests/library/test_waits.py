@@ -6,6 +6,7 @@ import http.client
 import os
 import queue
 import socket
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -82,6 +83,30 @@ def test_a_query_has_the_port_that_the_server_lists(in_thread, mysql):
     ((host,),) = mysql.execute(f"SELECT HOST FROM information_schema.PROCESSLIST WHERE ID = {connection.thread_id()}")
     mysql.execute(f"KILL {connection.thread_id()}")
     assert host.endswith(f":{stack.wait.local_port}")
+
+
+def test_a_wait_for_a_locked_sqlite_file_is_no_sleep_of_the_programs(in_thread, tmp_path):
+    holder = sqlite3.connect(tmp_path / "db", isolation_level=None)
+    holder.execute("BEGIN EXCLUSIVE")
+    write = lambda: sqlite3.connect(tmp_path / "db", timeout=60).execute("CREATE TABLE t (a)")  # noqa: E731
+    try:
+        assert in_thread(write)("busy").site == line_of(write)
+    finally:
+        holder.close()
+
+
+def test_a_slow_import_is_not_called_computation(in_thread, gate, tmp_path, monkeypatch):
+    (tmp_path / "slow_module.py").write_text("import builtins\nwhile not builtins.gate.is_set():\n    sum(range(999))")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("builtins.gate", gate, raising=False)
+    assert in_thread(lambda: __import__("slow_module"))("import").site.startswith((str(tmp_path), __file__))
+
+
+def test_generated_code_is_not_the_applications_line(in_thread, gate):
+    scope = {"gate": gate}
+    exec(compile("def wrapper():\n    gate.wait()", "<sqlalchemy generated wrapper>", "exec"), scope)
+    call = lambda: scope["wrapper"]()  # noqa: E731
+    assert in_thread(call)("event").site == line_of(call)
 
 
 def test_locks_events_queues_children_and_sleeps_are_told_apart(watcher, gate):

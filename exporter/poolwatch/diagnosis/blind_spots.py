@@ -45,8 +45,8 @@ def application_blind_spots(seen: Observation, crowds: Crowds, *, is_frozen: boo
         yield _blind("workers-unwatched", "poolwatch", "", headline, story, [name_it])
     elif seen.is_under_run and not _shows_work(seen):
         hung = crowds.of(stack for one in crowds.unmoved() if one.kind in ("room", "lock") for stack in one.stacks)
-        story = "It has no known server or operation, and none of its pools has been used lately. "
-        story += told(hung, "unmoved thread") or "It may be idle or hung."
+        story = "No known server or framework has begun to serve, and none of its pools has been used lately. "
+        story += told(hung, "unmoved thread") or "It may be starting, idle or hung."
         look = "Read the thread dump." if seen.process else "Read its threads with `py-spy dump`."
         steps = [Step(hung[0].why.advice if hung else look), name_it]
         yield _blind("nothing-watched", "poolwatch", "", "None of the program's work can be seen", story, steps)

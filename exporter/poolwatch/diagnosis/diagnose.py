@@ -1,5 +1,6 @@
 """Judges each link of the chain on its own evidence, and then joins causes to their symptoms."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from poolwatch.diagnosis.blind_spots import application_blind_spots, database_blind_spots
@@ -12,7 +13,7 @@ from poolwatch.diagnosis.executors import executor_findings
 from poolwatch.diagnosis.failures import failing_tasks
 from poolwatch.diagnosis.findings import Finding
 from poolwatch.diagnosis.holders import Holders
-from poolwatch.diagnosis.linking import linked
+from poolwatch.diagnosis.linking import continued, linked
 from poolwatch.diagnosis.locks import lock_findings
 from poolwatch.diagnosis.observation import Observation
 from poolwatch.diagnosis.operations import operation_findings
@@ -21,7 +22,8 @@ from poolwatch.diagnosis.processes import blocked_loop, frozen_processes, stuck_
 from poolwatch.diagnosis.queues import broker_finding, listener_finding
 
 
-def diagnose(seen: Observation) -> list[Finding]:
+def diagnose(seen: Observation, earlier: Sequence[Finding] = ()) -> list[Finding]:
+    """`earlier` is what the last observation gave."""
     holders, crowds = Holders(seen.databases), Crowds(seen)
     found: list[Finding | None] = []
     for db in seen.databases.snapshots:
@@ -56,4 +58,6 @@ def diagnose(seen: Observation) -> list[Finding]:
         one if one.link == "database" or one.waits_for else replace(one, because=one.because + silent)
         for one in findings
     ]
-    return linked([*frozen, *findings, *application_blind_spots(seen, crowds, is_frozen=bool(frozen))])
+    return linked(
+        [*frozen, *continued(findings, earlier), *application_blind_spots(seen, crowds, is_frozen=bool(frozen))]
+    )

@@ -73,6 +73,7 @@ def failing_tasks(seen: Observation, trend: Trend[ExecutorSnapshot]) -> Finding 
     name, found = trend.now.name, failures_of(seen, trend)
     if found.ratio <= thresholds.EXECUTOR_ERROR_RATIO or name in seen.general_executors:
         return None
+    is_from_waiting = "Timeout" in found.error or found.is_database_error
     return Finding(
         "tasks-failing",
         severity(critical=found.is_sure),
@@ -82,5 +83,5 @@ def failing_tasks(seen: Observation, trend: Trend[ExecutorSnapshot]) -> Finding 
         f"Tasks of executor {code(name)} are failing",
         found.story,
         [READ_THE_LOG],
-        because=(*found.because, ("executor", name)) if "Timeout" in found.error else found.because,
+        because=(*found.because, ("executor", name)) if is_from_waiting else found.because,
     )

@@ -39,6 +39,7 @@ class Finding:
     # For joining findings, and shown nowhere.
     because: tuple[Subject, ...] = ()  # What it follows from, if that is in trouble; the surest first.
     waits_for: str = ""  # The same in findings whose stuck work waits for the same thing.
+    began_with: str = ""  # The headline of the cause whose symptom it is, or was.
     hogs: tuple[str, ...] = ()  # Operations that bring it about.
     harm: str = ""  # What callers feel of it, as a clause with which its cause's story can begin.
 

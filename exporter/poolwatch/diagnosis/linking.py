@@ -20,11 +20,34 @@ def linked(findings: Sequence[Finding]) -> list[Finding]:
     ]
     for finding in troubles:
         if symptoms := effects[id(finding)]:
-            told.append(_as_cause(finding, [one for one in symptoms if one is not finding]))
+            alone = finding if upstream[id(finding)] else _as_aftermath(finding)
+            told.append(_as_cause(alone, [one for one in symptoms if one is not finding]))
         else:
-            first = Step(f"Deal with the cause first: {_root(finding, upstream).headline}.")
-            told.append(replace(finding, role="effect", steps=[first], needs=""))
+            cause = _root(finding, upstream)
+            effect = replace(finding, because=((cause.link, cause.subject),), began_with=cause.headline, needs="")
+            told.append(replace(effect, role="effect", steps=[Step(f"Deal with the cause first: {cause.headline}.")]))
     return most_causal_first(told)
+
+
+def continued(findings: Sequence[Finding], earlier: Sequence[Finding]) -> list[Finding]:
+    """A symptom stays one while it has no evidence of its own, as when a server has killed its stuck workers."""
+    symptoms = {(one.link, one.subject): one for one in earlier if one.began_with}
+
+    def carry(now: Finding) -> Finding:
+        before = symptoms.get((now.link, now.subject))
+        has_evidence = now.link == "database" or (now.waits_for and not now.waits_for.startswith("import"))
+        if not (before and now.is_trouble) or has_evidence:
+            return now
+        return replace(now, because=now.because + before.because[-1:], began_with=before.began_with)
+
+    return [carry(one) for one in findings]
+
+
+def _as_aftermath(finding: Finding) -> Finding:
+    if not finding.began_with:
+        return finding
+    told = f"It began as a symptom of this, which has ended: {finding.began_with}."
+    return replace(finding, story=f"{finding.story} {told}", needs="")
 
 
 def _upstream(finding: Finding, troubles: Sequence[Finding]) -> Finding | None:

@@ -10,7 +10,7 @@ from poolwatch.diagnosis.findings import Finding, Step, Subject, facts, severity
 from poolwatch.diagnosis.observation import Observation
 from poolwatch.diagnosis.trends import Trend, count_within, failures, mean, quantile, upper_bound
 from poolwatch.diagnosis.words import bounded, code, count, place, rate, span
-from poolwatch.model.application import OperationSnapshot
+from poolwatch.model.application import UNROUTED, OperationSnapshot
 
 Operation = Trend[OperationSnapshot]
 
@@ -39,7 +39,7 @@ def operation_findings(seen: Observation, trend: Operation, crowds: Crowds, *, i
         story(runs, "run") if oldest > limit or is_lagging else "",
     )
     if not failing and (is_a_hog or not state):
-        if pace and not is_a_hog:
+        if pace and not is_a_hog and operation.name != UNROUTED:
             yield _excused(operation.name, pace, runs[0].key if runs else "")
         return
     crowd = blamed(runs) if pace else None

@@ -30,11 +30,14 @@ def blocked_loop(trend: Trend[EventLoopSnapshot], crowds: Crowds) -> Finding | N
         move = "If that work is to run on this same loop, it never will. Await it, and do not block for its result."
     if crowd and crowd.kind == "computation":
         move = "Move that work to a process pool, or do it in small pieces."
+    is_starting = crowd is not None and crowd.kind == "import"
+    if crowd and is_starting:
+        move = crowd.why.advice
     worst = max(blocked, quantile(lags, 1) or 0)
     return Finding(
         "event-loop-blocked",
         # Its pools' waiters stand still with it, and it must not rank below them.
-        severity(critical=worst > thresholds.CONNECTION_ACQUIRE_CRITICAL_SECONDS),
+        severity(critical=worst > thresholds.CONNECTION_ACQUIRE_CRITICAL_SECONDS and not is_starting),
         "cause",
         "event_loop",
         loop.name,

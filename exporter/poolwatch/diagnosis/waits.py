@@ -54,6 +54,14 @@ _PLAIN = {
     "sleep": Explanation(
         ("sleeps", "sleep"), "", "If that is a retry or a poll, bound it, and find why what it waits for does not come."
     ),
+    "busy": Explanation(
+        _WAIT,
+        "inside a C library, as SQLite does while its file is locked",
+        "Find what holds that lock, in this program or in another that has the file open.",
+    ),
+    "import": Explanation(
+        _BE, "importing a module", "It is starting, and this will pass. To spare callers, import before serving."
+    ),
     "computation": Explanation(
         _BE,
         "computing",

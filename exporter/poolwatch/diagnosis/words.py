@@ -19,8 +19,9 @@ def code(text: str) -> str:
 
 
 def place(site: str) -> str:
-    """A call site or a frame, without its folders."""
-    return code(re.split(r"[/\\]", site)[-1])
+    """A call site or a frame, without its folders; but in an installed package, many files have the same name."""
+    installed = re.search(r"(?:site|dist)-packages[/\\](.*)", site)
+    return code(installed[1] if installed else re.split(r"[/\\]", site)[-1])
 
 
 def table_name(schema: str, table: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from poolwatch.errors import UnsupportedPoolError
 from poolwatch.hooks.integration import Integration, PoolClass, Trackers
 from poolwatch.hooks.patching import Function, patch, require
-from poolwatch.tracking.counters import OK, outcome_of
+from poolwatch.tracking.counters import OK, outcome_of_task
 from poolwatch.tracking.discovery import discover
 from poolwatch.tracking.executors import ExecutorState, ExecutorTracker
 from poolwatch.tracking.tasks import CallableTask
@@ -18,10 +18,10 @@ from poolwatch.tracking.tracker import tracker_at, tracker_of
 
 
 def _outcome(error: BaseException) -> int:
-    # Starlette raises to answer 404, and to end a streamed body. Neither is a failure.
+    # Starlette raises to answer 404, which is no failure.
     status = getattr(error, "status_code", None)
     answered = isinstance(status, int) and status < 500
-    return OK if answered or type(error).__name__ == "_StopIteration" else outcome_of(error)
+    return OK if answered else outcome_of_task(error)
 
 
 def _hook_run_sync(discovers: bool, run_sync: Function) -> Function:

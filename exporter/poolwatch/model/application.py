@@ -31,6 +31,7 @@ from poolwatch.model.merging import (
 
 OUTCOMES = ("ok", "error", "timeout", "cancelled")
 REJECTIONS = ("full", "shutdown")
+UNROUTED = "unrouted"  # The operation of a request that is under way, and has no route yet.
 LONG_HOLD_SECONDS = 30.0
 
 

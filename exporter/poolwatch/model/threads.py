@@ -15,6 +15,8 @@ WaitKind = Literal[
     "child",
     "file",
     "sleep",
+    "busy",  # A C library sleeps, and will try again.
+    "import",
     "computation",
     "gil",  # It holds the GIL, in a call that does not let go of it.
     "stopped",  # Its process is.

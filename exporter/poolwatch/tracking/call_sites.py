@@ -104,7 +104,7 @@ def own_frame(frames: tuple[str, ...]) -> int | None:
     installed = None
     for index in reversed(range(len(frames))):
         path = path_of(frames[index])
-        role = LIBRARY if path == "<string>" and index else _role(module_at(path), path)  # Generated code.
+        role = LIBRARY if path.startswith("<") and index else _role(module_at(path), path)  # Generated code.
         if role is ENTRY or (installed is not None and installed - index >= _REACH):
             break
         if role is OWN:

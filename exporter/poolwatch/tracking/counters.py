@@ -14,6 +14,7 @@ from poolwatch.runtime.threads import new_lock
 OK, ERROR, TIMEOUT, CANCELLED = range(len(OUTCOMES))
 BATCH = 512
 _MAX_NAMES = 20
+_NOTHING_THERE = ("Empty", "StopIteration", "_StopIteration")  # The last is Starlette's.
 
 
 def outcome_of(error: BaseException | None) -> int:
@@ -24,6 +25,11 @@ def outcome_of(error: BaseException | None) -> int:
     if "TimeoutError" in names:
         return TIMEOUT
     return CANCELLED if names & {"CancelledError", "GeneratorExit"} else ERROR
+
+
+def outcome_of_task(error: BaseException | None) -> int:
+    """A worker that polls a queue or steps an iterator raises to say that there is nothing, which is no failure."""
+    return OK if type(error).__name__ in _NOTHING_THERE else outcome_of(error)
 
 
 def class_name(error: BaseException) -> str:

@@ -5,7 +5,7 @@ from contextvars import ContextVar
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from poolwatch.model.application import OperationSnapshot
+from poolwatch.model.application import UNROUTED, OperationSnapshot
 from poolwatch.model.labels import MAX_NAME_LENGTH
 from poolwatch.runtime.faults import tell_once
 from poolwatch.runtime.process import PROCESS
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from poolwatch.tracking.registry import Registry
 
 UNMATCHED = "unmatched"  # It ended with no route.
-UNROUTED = "unrouted"  # It is under way, and has no route yet.
 
 _METHODS = frozenset(("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "TRACE", "QUERY"))
 _METHOD_NOT_ALLOWED = 405

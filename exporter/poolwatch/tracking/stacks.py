@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from math import ceil
 from typing import Any
 
+from poolwatch.model.application import UNROUTED
 from poolwatch.model.threads import ThreadStack, Wait
 from poolwatch.runtime.gil import has_gil
 from poolwatch.runtime.process import PROCESS
@@ -21,7 +22,7 @@ from poolwatch.tracking.loops import LoopTracker
 from poolwatch.tracking.operations import OperationTracker
 from poolwatch.tracking.owners import Owner, ThreadToken, ident_of
 from poolwatch.tracking.registry import Registry, process_registry
-from poolwatch.tracking.requests import CURRENT, UNROUTED, Request
+from poolwatch.tracking.requests import CURRENT, Request
 from poolwatch.tracking.sockets import wait_among, with_host_name
 from poolwatch.tracking.waits import library_part, wait_in
 

@@ -21,8 +21,8 @@ _NUMBERS = {
 }
 _COLUMN = {"x86_64": 0, "aarch64": 1}.get(os.uname().machine) if hasattr(os, "uname") else None
 _CALLS = {} if _COLUMN is None else {number: name for name, tables in _NUMBERS.items() for number in tables[_COLUMN]}
-_KINDS: dict[str, WaitKind] = {"idle": "idle", "sleep": "sleep", "child": "child", "file": "file"}
-_FUTEX_PRIVATE = 128
+_KINDS: dict[str, WaitKind] = {"idle": "idle", "child": "child", "file": "file"}
+_FUTEX_PRIVATE, _TIMER_ABSTIME, _CLOCK_NANOSLEEP = 128, 1, (230, 115)
 _POLLFD = struct.Struct("ihh")
 
 
@@ -48,6 +48,9 @@ def system_wait(native_id: int) -> Wait:
             return _wait_on(int(fields[1], 16))
         if call == "lock":
             return Wait("lock", is_endless=bool(int(fields[2], 16) & _FUTEX_PRIVATE) and not int(fields[4], 16))
+        if call == "sleep":  # Python's own sleeps are until a given time.
+            is_pythons = int(fields[0]) in _CLOCK_NANOSLEEP and int(fields[2], 16) & _TIMER_ABSTIME
+            return Wait("sleep" if is_pythons else "busy")
         if call == "poll" and int(fields[2], 16) == 1:
             with open("/proc/self/mem", "rb", 0) as memory:  # Unlike a pointer, this fails cleanly.
                 descriptor, events, _ = _POLLFD.unpack(os.pread(memory.fileno(), _POLLFD.size, int(fields[1], 16)))

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from poolwatch.hooks.patching import hide_frames
 from poolwatch.runtime.process import PROCESS
-from poolwatch.tracking.counters import CANCELLED, OK, class_name, outcome_of
+from poolwatch.tracking.counters import CANCELLED, OK, class_name, outcome_of_task
 from poolwatch.tracking.executors import ExecutorTracker
 
 T = TypeVar("T")
@@ -20,7 +20,7 @@ class CallableTask(Generic[T]):
     __slots__ = ("_call", "_key", "_outcome_of", "_tracker")
 
     def __init__(
-        self, tracker: ExecutorTracker, call: Callable[[], T], outcome: Callable[[BaseException], int] = outcome_of
+        self, tracker: ExecutorTracker, call: Callable[[], T], outcome: Callable[[BaseException], int] = outcome_of_task
     ) -> None:
         self._tracker = tracker
         self._call = call

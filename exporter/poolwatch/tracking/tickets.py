@@ -3,10 +3,11 @@
 import threading
 from typing import TYPE_CHECKING
 
+from poolwatch.model.application import UNROUTED
 from poolwatch.runtime.process import PROCESS
 from poolwatch.tracking.call_sites import Site
 from poolwatch.tracking.owners import Owner, current_owner, has_ended, is_thread
-from poolwatch.tracking.requests import CURRENT, UNROUTED
+from poolwatch.tracking.requests import CURRENT
 
 if TYPE_CHECKING:
     from poolwatch.tracking.executors import ExecutorTracker

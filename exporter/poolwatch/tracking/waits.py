@@ -41,6 +41,7 @@ _CONSUMING = frozenset(
     {"blmove", "blpop", "brpop", "brpoplpush", "bzpopmin", "consume", "drain_events", "get_message", "listen"}
     | {"notifies", "receive_message", "start_consuming", "xread", "xreadgroup"}
 )
+_IMPORTS, _STARTERS = "importlib._bootstrap", ("asyncio.events", "asyncio.runners", "threading")
 _GO_BETWEENS = ("asyncio", "multiprocessing", "poolwatch", "selectors", "threading")
 # Libraries build their sockets' and pools' waits out of these.
 _PLUMBING: tuple[WaitKind, ...] = ("event", "idle", "lock", "sleep", "unknown")
@@ -71,8 +72,16 @@ def wait_in(frames: tuple[str, ...], below: Wait) -> Wait:
     if kind == "idle" and index and is_called_by_the_application and calls[index][0] in ("queue", "asyncio.queues"):
         return Wait("slot", calls[index - 1][0].partition(".")[0])  # The library's own queue, and no consumer's.
     if kind == "unknown" and below.kind == "sleep" and calls and is_called_by_the_application:
-        return Wait("sleep", calls[-1][0].partition(".")[0])  # The library's doing, as when SQLite is locked.
+        return Wait("sleep", calls[-1][0].partition(".")[0])  # The library's own retry.
+    if kind == "unknown" and below.kind in ("computation", "file", "unknown") and _is_importing(frames):
+        return Wait("import")
     return below if kind == "unknown" else Wait(kind, is_endless=below.is_endless)
+
+
+def _is_importing(frames: tuple[str, ...]) -> bool:
+    """An import around the loop or the thread is only how the program was started."""
+    modules = (module_at(path_of(frame)) for frame in reversed(frames))
+    return next((one for one in modules if one in (_IMPORTS, *_STARTERS)), "") == _IMPORTS
 
 
 def _kind_of(module: str, function: str, *, last: bool) -> WaitKind | None:

@@ -16,7 +16,7 @@ from typing import Any
 
 from poolwatch.hooks.patching import Function, hide_frames, patch, require
 from poolwatch.runtime.process import PROCESS
-from poolwatch.tracking.counters import CANCELLED, OK, class_name, outcome_of
+from poolwatch.tracking.counters import CANCELLED, OK, class_name, outcome_of_task
 from poolwatch.tracking.executors import ExecutorTracker
 from poolwatch.tracking.tracker import tracker_at
 
@@ -68,7 +68,7 @@ def adopt(item: Any, tracker: FutureTracker, *, may_be_running: bool = True) -> 
     def settle(future: Any) -> None:
         if future in tracker.running.since:
             forget(future)
-        tracker.finish(future, CANCELLED if future.cancelled() else outcome_of(future.exception()))
+        tracker.finish(future, CANCELLED if future.cancelled() else outcome_of_task(future.exception()))
 
     if (future := item.future) not in _TASKS:
         follow(item, tracker, adopted=True)
@@ -147,9 +147,10 @@ def _hook_result(call: Function) -> Function:
 
 def _hook_exception(call: Function) -> Function:
     def set_exception(self: Any, exception: BaseException | None) -> Any:
-        if exception is not None and (task := _TASKS.get(self)) is not None:
+        outcome = outcome_of_task(exception)
+        if exception is not None and outcome != OK and (task := _TASKS.get(self)) is not None:
             task.tracker.errors.add(class_name(exception))
-        _end(self, outcome_of(exception))
+        _end(self, outcome)
         return call(self, exception)
 
     return set_exception
