@@ -6,7 +6,7 @@ from pathlib import Path
 from prometheus_client import REGISTRY, CollectorRegistry
 
 from poolwatch.api.registries import Application, trackers_for
-from poolwatch.config.address import DEFAULT_ADDRESS
+from poolwatch.config.address import DEFAULT_ADDRESS, each_address
 from poolwatch.config.targets import distinct, parse_db
 from poolwatch.databases.target import Target
 from poolwatch.databases.targets import Targets
@@ -15,16 +15,18 @@ from poolwatch.web.server import Server
 
 
 def serve(
-    address: str = DEFAULT_ADDRESS,
+    address: str | Iterable[str] = DEFAULT_ADDRESS,
     *,
     db: str | Iterable[str | Target] = (),
     registry: CollectorRegistry | None = None,
     config_file: str | Path | None = None,
     web_config_file: str | Path | None = None,
+    incidents_directory: str | Path | None = None,
 ) -> Server:
     """Serve /metrics and the status page from a daemon thread, and return at once.
 
-    Each `db` is `[NAME=]URL`. The two files are those of `--config.file` and `--web.config.file`.
+    `address` may be several. Each `db` is `[NAME=]URL`. The paths are those of `--config.file`, `--web.config.file`
+    and `--incidents.directory`.
     Raises ConfigError if anything given is wrong, or the port is in use.
     """
     targets = [one if isinstance(one, Target) else parse_db(one) for one in ([db] if isinstance(db, str) else db or ())]
@@ -33,7 +35,7 @@ def serve(
 
         targets += read_targets(Path(config_file))
     sources = sources_for(Targets(distinct(targets)), REGISTRY if registry is None else registry)
-    return Server(sources, address, web_config_file)
+    return Server(sources, each_address(address), web_config_file, incidents_directory)
 
 
 def sources_for(targets: Targets, registry: CollectorRegistry) -> Sources:

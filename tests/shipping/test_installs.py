@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
+from tests.servers.http import get
 from tests.servers.processes import free_port
 from tests.shipping.checks import assert_names_the_root_blocker, assets_in, output_of, serving
 
@@ -49,6 +50,7 @@ def test_it_names_the_root_blocker_with_only_its_declared_dependencies(environme
     command.append(f"--web.listen-address=127.0.0.1:{port}")
     with serving(command, port, tmp_path / "log", cwd=tmp_path, env={}) as process:
         assert_names_the_root_blocker(port, mysql)
+        assert '<h2 id="metadatalockpileup">' in get(f"http://127.0.0.1:{port}/runbooks")
     assert process.returncode == 0
 
 

@@ -70,3 +70,24 @@ def showing(application, *databases, stacks=list):
         Sources(FixedTargets(*databases), SimpleNamespace(snapshot=application, stacks=stacks), CollectorRegistry()),
         "127.0.0.1:0",
     )
+
+
+def save(page, folder):
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Save").click()
+    download.value.save_as(file := folder / download.value.suggested_filename)
+    return file
+
+
+@contextmanager
+def opened_offline(page, file, **options):
+    """The file in another window, where it must ask for nothing else and raise no error."""
+    complaints = []
+    with page.context.browser.new_context(offline=True, **options) as context:
+        copy = context.new_page()
+        copy.on("request", lambda request: request.url == file.as_uri() or complaints.append(request.url))
+        copy.on("console", lambda message: complaints.append(message.text))
+        copy.on("pageerror", complaints.append)
+        copy.goto(file.as_uri())
+        yield copy
+    assert complaints == []

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from poolwatch.errors import PoolwatchError
+from poolwatch.web.shipped import SHIPPED
 
-_PACKAGE = Path(__file__).resolve().parents[1]
 _PATTERNS = ("alert_rules/*.yml", "dashboards/*.json")
 
 
@@ -17,9 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _shipped() -> dict[Path, bytes]:
-    # A wheel holds copies. An editable install has only the clone's own.
-    root = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parents[1]
-    files = {path.relative_to(root): path.read_bytes() for one in _PATTERNS for path in sorted(root.glob(one))}
+    files = {path.relative_to(SHIPPED): path.read_bytes() for one in _PATTERNS for path in sorted(SHIPPED.glob(one))}
     if not files:
         raise PoolwatchError("this installation has no rules or dashboards; install poolwatch again from a clone")
     return files

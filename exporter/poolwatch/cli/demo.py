@@ -9,7 +9,7 @@ from importlib.util import find_spec
 
 from prometheus_client import CollectorRegistry
 
-from poolwatch.cli.options import add_database_arguments, add_web_arguments, targets_from
+from poolwatch.cli.options import add_database_arguments, add_incident_arguments, add_web_arguments, targets_from
 from poolwatch.errors import ConfigError, PoolwatchError
 from poolwatch.serving import serve
 
@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--list", action="store_true", help="describe each incident and variant, and exit")
     add_database_arguments(parser)
     add_web_arguments(parser)
+    add_incident_arguments(parser)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -52,6 +53,7 @@ def run(options: argparse.Namespace) -> int:
             db=map(stage.watching, targets),
             registry=registry,
             web_config_file=options.web_config_file,
+            incidents_directory=options.incidents_directory,
         ) as server,
     ):
         print(f"{options.incident}: {SCENES[options.incident].story}\n")

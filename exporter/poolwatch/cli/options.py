@@ -2,9 +2,9 @@
 
 import argparse
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from poolwatch.config.address import DEFAULT_ADDRESS
+from poolwatch.config.address import DEFAULT_ADDRESS, each_address
 from poolwatch.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -20,6 +20,14 @@ def _path(text: str) -> "Path":
         raise argparse.ArgumentTypeError("this takes a file; a URL goes after --db")
     # A shell leaves the ~ in --flag=~/file alone.
     return Path(os.path.expanduser(text)).absolute()
+
+
+class _Addresses(argparse.Action):
+    """Gives one address or several, as `poolwatch.serve` takes them. "append" would keep the default among them."""
+
+    def __call__(self, parser: object, namespace: object, values: Any, option_string: object = None) -> None:
+        earlier = getattr(namespace, self.dest)
+        setattr(namespace, self.dest, values if earlier is self.default else [*each_address(earlier), values])
 
 
 def add_database_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,9 +56,10 @@ def add_web_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--web.listen-address",
         dest="listen_address",
+        action=_Addresses,
         default=os.environ.get("POOLWATCH_LISTEN_ADDRESS") or DEFAULT_ADDRESS,
         metavar="[HOST]:PORT",
-        help=f"where to listen (default: $POOLWATCH_LISTEN_ADDRESS, or {DEFAULT_ADDRESS})",
+        help=f"where to listen; repeat it for more (default: $POOLWATCH_LISTEN_ADDRESS, or {DEFAULT_ADDRESS})",
     )
     group.add_argument(
         "--web.config.file",
@@ -58,6 +67,16 @@ def add_web_arguments(parser: argparse.ArgumentParser) -> None:
         type=_path,
         metavar="FILE",
         help="TLS and authentication, in the official exporters' format",
+    )
+
+
+def add_incident_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--incidents.directory",
+        dest="incidents_directory",
+        type=_path,
+        metavar="DIRECTORY",
+        help="keep the latest incidents here too, so that they outlive a restart",
     )
 
 

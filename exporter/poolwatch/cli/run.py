@@ -11,11 +11,12 @@ import signal
 import socket
 import sys
 import time
+from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING
 
-from poolwatch.cli.options import add_database_arguments, add_web_arguments, targets_from
-from poolwatch.config.address import parse_address
+from poolwatch.cli.options import add_database_arguments, add_incident_arguments, add_web_arguments, targets_from
+from poolwatch.config.address import each_address, parse_address
 from poolwatch.errors import ConfigError
 from poolwatch.web.sockets import listen
 
@@ -33,11 +34,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [FLAGS] -- COMMAND [ARGUMENT ...]"
     add_database_arguments(parser)
     add_web_arguments(parser)
+    add_incident_arguments(parser)
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="the program, and its arguments")
 
 
 def run(options: argparse.Namespace) -> int:
-    command = options.command[1:] if options.command[:1] == ["--"] else options.command
+    command = options.command = options.command[1:] if options.command[:1] == ["--"] else options.command
     if not command or not command[0]:
         raise ConfigError("name the program to run, as in: poolwatch run -- gunicorn shop:app")
     if sys.platform == "win32":
@@ -50,8 +52,12 @@ def run(options: argparse.Namespace) -> int:
         from poolwatch.config.web_file import read_web_settings
 
         read_web_settings(options.web_config_file)
-    listener = _listen(options.listen_address)
-    return launch(command, listener.fileno(), partial(_serve, options, targets, listener))
+    if options.incidents_directory:
+        from poolwatch.monitor.incident_files import IncidentFiles
+
+        IncidentFiles(options.incidents_directory)
+    listeners = list(map(_listen, each_address(options.listen_address)))
+    return launch(command, [one.fileno() for one in listeners], partial(_serve, options, targets, listeners))
 
 
 def _listen(address: str) -> socket.socket:
@@ -69,15 +75,16 @@ def _listen(address: str) -> socket.socket:
 
 
 def _serve(
-    options: argparse.Namespace, configured: "list[Target]", listener: socket.socket, pid: int, state: str
+    options: argparse.Namespace, configured: "list[Target]", listeners: list[socket.socket], pid: int, state: str
 ) -> None:
-    port_is_known = parse_address(options.listen_address)[1] != 0
+    port_is_known = all(parse_address(one)[1] for one in each_address(options.listen_address))
     if port_is_known:
         # Loading the endpoint takes a core for a moment, so the program gets a head start unless someone is asking.
-        select.select([listener], [], [], _HEAD_START_SECONDS)
+        select.select(listeners, [], [], _HEAD_START_SECONDS)
 
     from poolwatch.cli.serve import reload_targets
     from poolwatch.databases.targets import Targets
+    from poolwatch.monitor.service import service_name
     from poolwatch.monitor.sources import Sources
     from poolwatch.prefork import directory
     from poolwatch.prefork.program import Program
@@ -86,10 +93,16 @@ def _serve(
     program = Program(pid, state, settings=" ".join([*options.command, *os.environ.values()]))
     targets = Targets(configured)
     signal.signal(signal.SIGHUP, lambda *_: reload_targets(targets, options))
-    with listener, Server(Sources(targets, program), listener, options.web_config_file) as server:
+    sources = Sources(targets, program, service=service_name(options.command))
+    with ExitStack() as endpoint:
+        for listener in listeners:  # If the endpoint fails, its clients must be refused and not left waiting.
+            endpoint.enter_context(listener)
+        server = endpoint.enter_context(
+            Server(sources, listeners, options.web_config_file, options.incidents_directory)
+        )
         # Standard error is the program's, so nothing is said that its user already knows.
         level = logging.DEBUG if port_is_known else logging.INFO
-        log.log(level, "poolwatch is listening on %s, as process %d", server.url, os.getpid())
+        log.log(level, "poolwatch is listening on %s, as process %d", ", ".join(server.urls), os.getpid())
         directory.remove_abandoned(beside=state)
         expected_by = time.monotonic() + _JOIN_SECONDS
         while True:

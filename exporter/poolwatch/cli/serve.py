@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from prometheus_client import CollectorRegistry
 
-from poolwatch.cli.options import add_database_arguments, add_web_arguments, targets_from
+from poolwatch.cli.options import add_database_arguments, add_incident_arguments, add_web_arguments, targets_from
 from poolwatch.cli.own_process import allow_enough_sockets
 from poolwatch.databases.targets import Targets
 from poolwatch.errors import PoolwatchError
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_database_arguments(parser)
     add_web_arguments(parser)
+    add_incident_arguments(parser)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -33,8 +34,8 @@ def run(options: argparse.Namespace) -> int:
 
     targets = Targets(targets_from(options))
     sources = sources_for(targets, CollectorRegistry())  # It watches no pool, so that has its CPU, memory and the like.
-    with Server(sources, options.listen_address, options.web_config_file) as server:
-        log.info("listening on %s, with %d target(s)", server.url, len(targets.names))
+    with Server(sources, options.listen_address, options.web_config_file, options.incidents_directory) as server:
+        log.info("listening on %s, with %d target(s)", ", ".join(server.urls), len(targets.names))
         if not targets.names:
             log.warning("no database to watch; name one with --db, --defaults-file or --config.file")
         while _next(signals) not in stops:

@@ -1,10 +1,18 @@
 """The address to listen on."""
 
 import re
+from collections.abc import Iterable
 
 from poolwatch.errors import ConfigError
 
 DEFAULT_ADDRESS = "127.0.0.1:10480"
+
+
+def each_address(given: str | Iterable[str]) -> list[str]:
+    addresses = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not addresses:
+        raise ConfigError("name at least one address to listen on")
+    return addresses
 
 
 def parse_address(address: str) -> tuple[str, int]:

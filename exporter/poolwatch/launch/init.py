@@ -3,13 +3,14 @@
 import os
 import signal
 import sys
+from collections.abc import Iterable
 
 _FROM_THE_KERNEL = 0x80  # SI_KERNEL
 # A terminal sends these to its whole foreground group, so the program already has them.
 _KEYBOARD = (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGWINCH, signal.SIGTTIN, signal.SIGTTOU)
 
 
-def fork_program(unwanted: int) -> int | None:
+def fork_program(unwanted: Iterable[int]) -> int | None:
     """Returns None in a child that is to become the program; and in this process, once that has ended, its status."""
     assert sys.platform == "linux"
     signals = signal.valid_signals()
@@ -18,7 +19,8 @@ def fork_program(unwanted: int) -> int | None:
     if not program:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         return None
-    os.close(unwanted)
+    for descriptor in unwanted:
+        os.close(descriptor)
     while True:
         received = signal.sigwaitinfo(signals)
         if received.si_signo == signal.SIGCHLD:

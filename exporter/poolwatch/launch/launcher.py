@@ -18,7 +18,7 @@ from poolwatch.runtime.environment import DIRECTORY_VARIABLE, put_boot_first
 log = logging.getLogger(__name__)
 
 
-def launch(command: Sequence[str], keep: int, serve: Callable[[int, str], object]) -> int:
+def launch(command: Sequence[str], keep: Sequence[int], serve: Callable[[int, str], object]) -> int:
     """`serve` gets the program's id and state directory, and of the descriptors only `keep` and standard error."""
     set_title("poolwatch run")
     try:
@@ -47,7 +47,7 @@ def _become(command: Sequence[str], environment: dict[str, str]) -> int:
         return 127 if isinstance(error, FileNotFoundError) else 126  # As a shell does.
 
 
-def _start_detached(state: str, keep: int, serve: Callable[[int, str], object]) -> None:
+def _start_detached(state: str, keep: Sequence[int], serve: Callable[[int, str], object]) -> None:
     program = os.getpid()
     # Forked twice, so that the program has no child that it did not start.
     if child := os.fork():

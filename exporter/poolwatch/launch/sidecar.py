@@ -6,7 +6,7 @@ import select
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from poolwatch.prefork import directory
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.05
 
 
-def accompany(program: int, state: str, keep: int, serve: Callable[[int, str], object]) -> None:
+def accompany(program: int, state: str, keep: Sequence[int], serve: Callable[[int, str], object]) -> None:
     # A service manager may signal every process at once, and a graceful shutdown is worth watching to its end.
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, signal.SIG_IGN)
@@ -30,10 +30,10 @@ def accompany(program: int, state: str, keep: int, serve: Callable[[int, str], o
     ending.join()
 
 
-def _let_go_of_descriptors(keep: int) -> None:
+def _let_go_of_descriptors(keep: Sequence[int]) -> None:
     """A pipe or socket of the program's must close when the program closes it."""
     for name in os.listdir("/dev/fd"):
-        if int(name) not in (2, keep):
+        if int(name) not in (2, *keep):
             with suppress(OSError):  # One was the listing's own.
                 os.close(int(name))
     for _ in (0, 1):

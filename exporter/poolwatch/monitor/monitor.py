@@ -35,6 +35,11 @@ class Diagnosis:
     starts: Sequence[float]  # Of each finding, as a Unix time.
 
     @property
+    def at(self) -> float:
+        """As a Unix time."""
+        return round(self.seen.at + self.seen.readings[-1].clock_offset, 3)
+
+    @property
     def standing(self) -> list[tuple[Finding, float]]:
         return list(zip(self.findings, self.starts, strict=True))
 
@@ -66,6 +71,11 @@ class Monitor:
             await self._sampled.wait()
         return self._latest
 
+    async def next(self) -> Diagnosis:
+        await self._sampled.wait()
+        assert self._latest
+        return self._latest
+
     async def run(self) -> None:
         try:
             while True:
@@ -79,7 +89,8 @@ class Monitor:
                 self._sampled.clear()
                 is_calm = _is_calm(self._latest)
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._viewer.wait(), CALM_SECONDS if is_calm else REFRESH_SECONDS)
+                    async with asyncio.timeout(CALM_SECONDS if is_calm else REFRESH_SECONDS):
+                        await self._viewer.wait()
         finally:
             self._application.close()
             self.stacks.close()
@@ -94,7 +105,13 @@ class Monitor:
                 self._databases.refresh(findings, is_viewed=is_viewed),
                 self.stacks.refresh(seen, findings),
             )
-            return await self._diagnose() if any(news) else (seen, findings)
+            if any(news):
+                was_locked = _is_locked(findings)
+                seen, findings = await self._diagnose()
+                if was_locked and not _is_locked(findings) and self.stacks.samples:
+                    self.stacks.samples = []  # They still wait for the database, and would now blame its queries.
+                    return await self._diagnose()
+            return seen, findings
         except Exception as error:
             self._note(f"poolwatch failed with {type(error).__name__}")
             failed = Reading(time.monotonic(), failure=self._failure)
@@ -114,7 +131,9 @@ class Monitor:
 
     async def _read_application(self) -> Reading:
         try:
-            application = await asyncio.wait_for(self._application.request(), APPLICATION_TIMEOUT_SECONDS)
+            # Not wait_for, which on Python 3.11 can swallow the cancellation that ends `run`.
+            async with asyncio.timeout(APPLICATION_TIMEOUT_SECONDS):
+                application = await self._application.request()
         except Exception as error:
             self._note("it did not answer" if isinstance(error, TimeoutError) else f"it raised {type(error).__name__}")
             return Reading(time.monotonic(), failure=self._failure)
@@ -124,6 +143,10 @@ class Monitor:
         if failure != self._failure:
             log.exception("the application could not be diagnosed")
         self._failure = failure
+
+
+def _is_locked(findings: Sequence[Finding]) -> bool:
+    return any(one.kind == "lock-pile-up" for one in findings)
 
 
 def _is_calm(diagnosis: Diagnosis) -> bool:

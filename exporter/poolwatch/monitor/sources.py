@@ -1,12 +1,14 @@
 """What an endpoint shows. `serve` fills it from this process, and `run` from its workers."""
 
+import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
 from poolwatch.databases.targets import Targets
 from poolwatch.model.application import ApplicationSnapshot
 from poolwatch.model.threads import ThreadStack
+from poolwatch.monitor.service import service_name
 
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry
@@ -25,6 +27,7 @@ class Sources:
     application: Application
     registry: "CollectorRegistry | None" = None  # Where there is one, it has the application's series, and others.
     exports_findings: bool = True
+    service: str = field(default_factory=lambda: service_name(sys.orig_argv))
 
     @property
     def is_under_run(self) -> bool:

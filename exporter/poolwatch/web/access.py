@@ -7,7 +7,8 @@ from functools import lru_cache
 _HOW_TO_TURN_ON = """\
 This page is off, because it shows statements and stacks and this listener is open to the network.
 To turn it on, require a login with --web.config.file (basic_auth_users, or RequireAndVerifyClientCert),
-or listen on loopback with --web.listen-address=127.0.0.1:10480. /metrics is not affected.
+or add a loopback listener by repeating the flag: --web.listen-address=:10480 --web.listen-address=127.0.0.1:10481.
+/metrics is not affected.
 """
 _FOREIGN_HOST = "This page answers only to localhost or a loopback address in the Host header.\n"
 

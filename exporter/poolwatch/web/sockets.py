@@ -3,10 +3,20 @@
 import errno
 import os
 import socket
+from collections.abc import Iterable
+from contextlib import ExitStack
 
 from poolwatch.config.address import parse_address
 from poolwatch.errors import ConfigError
 from poolwatch.runtime.process import PROCESS
+
+
+def listen_on_all(addresses: Iterable[str | socket.socket]) -> list[socket.socket]:
+    """All of them, or none."""
+    with ExitStack() as bound:
+        listeners = [bound.enter_context(listen(address)) for address in addresses]
+        bound.pop_all()
+    return listeners
 
 
 def listen(address: str | socket.socket) -> socket.socket:

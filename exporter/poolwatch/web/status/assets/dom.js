@@ -14,9 +14,12 @@ export function h(selector, attributes = {}, ...children) {
   return node;
 }
 
+/** What a control does. A control is never changed into one that does something else. */
+const meaning = (node) => node.dataset?.key ?? node.getAttribute?.("href");
+
 /** Changes only what differs, so that a selection, the focus and scroll positions outlive a refresh. */
 export function patch(old, fresh) {
-  if (old.nodeName !== fresh.nodeName) return old.replaceWith(fresh);
+  if (old.nodeName !== fresh.nodeName || meaning(old) !== meaning(fresh)) return old.replaceWith(fresh);
   if (old.nodeType === Node.TEXT_NODE) {
     if (old.data !== fresh.data) old.data = fresh.data;
     return;
@@ -28,13 +31,25 @@ export function patch(old, fresh) {
   for (const node of olds.slice(news.length)) node.remove();
 }
 
-/** The names of the lists that the reader has opened in full. */
+/** Puts this in place of the page's content. The focus follows its control, and goes if that does. */
+export function show(main) {
+  const focused = document.activeElement;
+  patch(document.getElementById("status"), main);
+  if (focused.isConnected) return;
+  const controls = [...document.querySelectorAll(`#status ${focused.localName}`)];
+  controls.find((one) => meaning(one) === meaning(focused))?.focus({ preventScroll: true });
+}
+
+/** The names of the parts that the reader has opened. */
 export const expanded = new Set();
+
+export const toggle = (name, label, isOpen = expanded.has(name)) =>
+  h("button.more", { "data-key": name, "data-expand": name, "aria-expanded": isOpen }, label);
 
 /** The first few items, unless their list is expanded, and the button that switches between the two. */
 export function folded(name, items, most) {
   if (items.length <= most) return [items, null];
   const open = expanded.has(name);
   const label = open ? "Show fewer" : `Show all ${items.length.toLocaleString("en")}`;
-  return [open ? items : items.slice(0, most), h("button.more", { "data-expand": name }, label)];
+  return [open ? items : items.slice(0, most), toggle(name, label)];
 }

@@ -1,81 +1,58 @@
-// Polls the exporter, and says so plainly when it cannot.
+// One page shows the live status, an incident, or a status that was saved. The last two come in its body's attributes.
 
-import { Plots, count, number, percent, span } from "./cells.js";
-import { expanded, h, patch } from "./dom.js";
-import { LABELS, findings } from "./findings.js";
-import { plotted, tables } from "./tables.js";
+import { dated } from "./cells.js";
+import { expanded, h, patch, show } from "./dom.js";
+import { copy } from "./findings.js";
+import { incidentRecord, pastStatus } from "./incidents.js";
+import { goLive, latest, renderLive } from "./live.js";
 
-const PERIOD_MS = 2000;
-const SILENCE_MS = 10_000;
-const TIMEOUT_MS = 20_000;
-// Not from location.href: fetch refuses a URL that carries a login.
-const SOURCE = new URL("api/status", location.origin + location.pathname);
+const incident = JSON.parse(document.body.dataset.incident || "null");
+const savedStatus = JSON.parse(document.body.dataset.status || "null");
+const isCopy = "saved" in document.body.dataset;
 
-const plots = new Plots();
-let status = null;
-let heardAt = Date.now(); // The wall clock, which unlike performance.now() runs on while a laptop sleeps.
-let failure = "";
-let shownAsLost = false;
-
-const lost = () => Boolean(failure) || Math.abs(Date.now() - heardAt) > SILENCE_MS;
-
-function processes({ processes: all }) {
-  const facts = all && [
-    `${all.count} ${all.count === 1 ? "process" : "processes"}`,
-    `CPU ${percent(all.cpu_cores)} of a core`,
-    `${number(all.resident_bytes / 1e6)} MB`,
-    count(all.threads, "thread"),
-  ];
-  return facts && h("p.quiet", {}, facts.join(" · "));
+function savedRecord(status) {
+  const where = [h("code", {}, status.service), " on ", h("code", {}, status.host)];
+  const heading = h("section.record", {}, h("h2", {}, `The status at ${dated(status.at)}`), h("p", {}, where));
+  return [heading, pastStatus(status, "saved")];
 }
 
-function render() {
-  shownAsLost = lost();
-  document.title = `${shownAsLost ? "No contact" : LABELS[status?.verdict]} · poolwatch`;
-  if (!status) return;
-  const parts = [findings(status, !shownAsLost), tables(status, plots), processes(status)];
-  patch(document.getElementById("status"), h(`main.${shownAsLost ? "stale" : ""}`, { id: "status" }, parts));
+const record = (status) => h("main", { id: "status" }, incident ? incidentRecord(incident) : savedRecord(status));
+const render = () => (incident || savedStatus ? show(record(savedStatus)) : renderLive());
+
+/** It asks the exporter for nothing, which may be gone. The copy is already drawn, for a viewer that runs no script. */
+function save() {
+  if (!incident && !latest) return;
+  const page = document.documentElement.cloneNode(true);
+  const body = page.querySelector("body");
+  body.dataset.saved = "";
+  if (!incident) body.dataset.status = JSON.stringify(latest);
+  for (const part of page.querySelectorAll("#links, #contact, #freshness")) part.replaceChildren();
+  page.querySelector("#status").replaceWith(record(latest));
+  for (const link of page.querySelectorAll("a")) link.remove();
+  const stamp = incident?.summary.id ?? new Date(latest.at * 1000).toISOString().replace(/[-:]|\.\d+/g, "");
+  const name = `poolwatch-${incident ? "incident" : "status"}-${stamp}`;
+  page.querySelector("title").textContent = name;
+  const href = URL.createObjectURL(new Blob(["<!doctype html>\n", page.outerHTML], { type: "text/html" }));
+  h("a", { href, download: `${name}.html` }).click();
 }
 
-function tick() {
-  if (lost() !== shownAsLost) render();
-  const contact = document.getElementById("contact");
-  const since = new Date(heardAt).toLocaleTimeString();
-  const message = `No contact with poolwatch since ${since} (${failure || "no answer"}). What is happening now is unknown.`;
-  patch(contact, h("p", { id: "contact", role: "alert" }, shownAsLost && message));
-  const ago = (seconds) => `${Math.round(seconds + (Date.now() - heardAt) / 1000)} s ago`;
-  const facts = status && [
-    `Updated ${ago(0)}`,
-    status.databases.length && `databases read ${ago(status.databases_age_seconds)}`,
-    status.window_seconds >= 1 && `figures cover the last ${span(status.window_seconds)}`,
-  ];
-  document.getElementById("freshness").textContent = facts?.filter(Boolean).join(" · ") ?? "";
+function links() {
+  const paths = incident
+    ? { Status: "../", JSON: `../api/incidents/${encodeURIComponent(incident.summary.id)}` }
+    : { "Thread dump": "debug/threads", Runbooks: "runbooks", JSON: "api/status", Metrics: "metrics" };
+  const anchors = Object.entries(paths).map(([name, href]) => h("a", { href }, name));
+  return h("nav", { id: "links" }, anchors, h("button", { "data-save": "" }, "Save"));
 }
 
-async function poll() {
-  const began = performance.now();
-  try {
-    const response = await fetch(SOURCE, { signal: AbortSignal.timeout(TIMEOUT_MS) });
-    if (!response.ok) throw new Error(`HTTP ${response.status}`);
-    const fresh = await response.json();
-    plots.record(performance.now() / 1000, plotted(fresh));
-    [status, heardAt, failure] = [fresh, Date.now(), ""];
-  } catch (error) {
-    failure = error.message;
-  }
-  setTimeout(poll, Math.max(began + PERIOD_MS - performance.now(), PERIOD_MS / 4));
-  render();
-  tick();
-}
-
-document.addEventListener("click", ({ target }) => {
-  const { copy, expand } = target.dataset;
-  if (copy) navigator.clipboard.writeText(copy).then(() => (target.textContent = "Copied"));
-  if (expand) {
-    if (!expanded.delete(expand)) expanded.add(expand);
-    render();
-  }
+document.addEventListener("click", async (event) => {
+  const { dataset } = event.target.closest("button") ?? { dataset: {} };
+  if ("save" in dataset) save();
+  if (dataset.copy) await copy(dataset, event.detail > 0);
+  if (dataset.expand && !expanded.delete(dataset.expand)) expanded.add(dataset.expand);
+  if (dataset.key) render();
 });
-document.addEventListener("visibilitychange", tick);
-setInterval(tick, 1000);
-poll();
+
+if (!isCopy) patch(document.getElementById("links"), links());
+if (incident && !isCopy) document.title = `Incident of ${dated(incident.summary.start)} · poolwatch`;
+if (incident || savedStatus) render();
+else goLive();

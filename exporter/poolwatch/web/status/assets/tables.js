@@ -1,6 +1,6 @@
 // The figures under the findings. A column is [heading, cell]; a heading that starts with ">" aligns right.
 
-import { bar, count, number, percent, rate, site, span, words } from "./cells.js";
+import { bar, bound, count, number, percent, rate, site, span, words } from "./cells.js";
 import { folded, h } from "./dom.js";
 
 const ROWS = 15;
@@ -11,6 +11,9 @@ const lockWaiters = (db) => {
   return counts.length ? counts.reduce((sum, waiters) => sum + waiters) : null;
 };
 
+const ceiling = (bucket) => bucket && (bucket.at_most ?? bucket.above);
+const takenBy = ["Taken by", (row) => (row.executor ? text(row.executor) : "–")];
+
 function forecast({ flow }) {
   if (flow?.refused) return `refusing ${rate(flow.refused)}`;
   if (flow?.seconds_to_full != null) return `full in ${span(flow.seconds_to_full)}`;
@@ -19,14 +22,34 @@ function forecast({ flow }) {
 
 // Each link of the chain, in the order that a request meets them. A plot is [what, value, format].
 const LINKS = {
+  listener: {
+    title: "Listening sockets",
+    part: "listeners",
+    plot: ["queue", (row) => row.queue_size, number],
+    columns: [
+      ["Waiting to be accepted", (row) => bar(row.queue_size, row.queue_capacity)],
+      [">Oldest", (row) => span(row.oldest_queued_seconds)],
+      takenBy,
+    ],
+  },
+  broker: {
+    title: "Broker queues",
+    part: "broker_queues",
+    plot: ["queue", (row) => row.queue_size, number],
+    columns: [
+      [">Waiting", (row) => (row.failure ? h("strong.loses", { title: row.failure }, "cannot be read") : number(row.queue_size))],
+      [">Oldest", (row) => [row.age_is_lower_bound && row.oldest_queued_seconds && "≥ ", span(row.oldest_queued_seconds)]],
+      takenBy,
+    ],
+  },
   operation: {
     title: "Operations",
     part: "operations",
-    plot: ["p99 or oldest", (row) => Math.max(row.p99_seconds, row.oldest_seconds), span],
+    plot: ["p99 or oldest", (row) => Math.max(ceiling(row.p99_bucket), row.oldest_seconds), span],
     columns: [
       [">Rate", (row) => rate(row.per_second)],
-      [">p50", (row) => span(row.p50_seconds)],
-      [">p99", (row) => span(row.p99_seconds)],
+      [">p50", (row) => bound(row.p50_bucket)],
+      [">p99", (row) => bound(row.p99_bucket)],
       [">Failing", (row) => percent(row.error_ratio)],
       [">In progress", (row) => number(row.in_progress)],
       [">Oldest", (row) => span(row.oldest_seconds)],
@@ -43,7 +66,7 @@ const LINKS = {
       [">Oldest queued", (row) => span(row.oldest_queued_seconds)],
       [">In", (row) => rate(row.flow?.accepted)],
       [">Out", (row) => rate(row.flow?.finished)],
-      [">Run p99", (row) => span(row.run_p99_seconds)],
+      [">Run p99", (row) => bound(row.run_p99_bucket)],
       [">Oldest running", (row) => span(row.oldest_running_seconds)],
       [">Failing", (row) => percent(row.error_ratio)],
     ],
@@ -51,9 +74,9 @@ const LINKS = {
   event_loop: {
     title: "Event loops",
     part: "event_loops",
-    plot: ["lag p99", (row) => row.lag_p99_seconds, span],
+    plot: ["lag p99", (row) => ceiling(row.lag_p99_bucket), span],
     columns: [
-      [">Lag p99", (row) => span(row.lag_p99_seconds)],
+      [">Lag p99", (row) => bound(row.lag_p99_bucket)],
       [">Blocked for", (row) => span(row.blocked_seconds)],
     ],
   },
@@ -65,9 +88,9 @@ const LINKS = {
       ["In use", (row) => bar(row.in_use, row.max, row.utilization_ratio)],
       [">Waiters", (row) => number(row.waiters)],
       [">Oldest waiter", (row) => span(row.oldest_waiter_seconds)],
-      [">Wait p99", (row) => span(row.acquire_p99_seconds)],
+      [">Wait p99", (row) => bound(row.acquire_p99_bucket)],
       [">Timeouts", (row) => number(row.timeouts)],
-      [">Hold p99", (row) => span(row.hold_p99_seconds)],
+      [">Hold p99", (row) => bound(row.hold_p99_bucket)],
       [">Oldest checkout", (row) => span(row.oldest_checkout_seconds)],
     ],
   },
@@ -96,6 +119,8 @@ const TASK_COLUMNS = [
 const CHECKOUT_COLUMNS = [
   ["Pool", (row) => text(row.pool)],
   ["Taken at", (row) => site(row.site)],
+  ["Operation", (row) => (row.operation ? text(row.operation) : "–")],
+  ["Its holder", (row) => (row.holder_has_ended ? h("strong.loses", {}, "has ended") : "–")],
   ["On the server", (row) => (row.state ? [words(row.state), " on ", text(row.database)] : "–")],
   [">Session", (row) => String(row.session_id ?? "–")],
   [">Held for", (row) => span(row.seconds)],
@@ -106,7 +131,7 @@ const KEY_COLUMNS = [
   [">Runs in the last minute", (row) => number(row.runs)],
 ];
 
-function table(title, columns, rows, severityOf = () => "") {
+export function table(title, columns, rows, severityOf = () => "") {
   if (!rows.length) return null;
   const [shown, more] = folded(title, rows, ROWS);
   const align = (heading) => (heading.startsWith(">") ? "number" : "");
@@ -118,13 +143,12 @@ function table(title, columns, rows, severityOf = () => "") {
 }
 
 function linkTable(link, status, plots) {
-  const { title, part, plot, columns } = LINKS[link];
+  const { title, part, plot: [what, , format], columns } = LINKS[link];
   const troubles = status.findings.filter((finding) => finding.link === link && finding.severity !== "info");
   const severities = new Map(troubles.reverse().map((finding) => [finding.subject, finding.severity]));
-  const rows = [...status[part]].sort((one, other) => severities.has(other.name) - severities.has(one.name));
-  const trend = [`Trend: ${plot[0]}`, (row) => plots.draw(`${link} ${row.name}`, plot[2])];
-  const all = [["Name", (row) => text(row.name)], ...columns, trend];
-  return table(title, all, rows, (row) => severities.get(row.name) ?? "");
+  const trend = plots ? [[`Trend: ${what}`, (row) => plots.draw(`${link} ${row.name}`, format)]] : [];
+  const all = [["Name", (row) => text(row.name)], ...columns, ...trend];
+  return table(title, all, status[part], (row) => severities.get(row.name) ?? "");
 }
 
 function lockNode(node) {
@@ -159,11 +183,12 @@ function lockTree(db) {
 }
 
 export function plotted(status) {
-  return Object.entries(LINKS).flatMap(([link, { part, plot }]) =>
-    status[part].map((row) => [`${link} ${row.name}`, plot[1](row)]),
+  return Object.entries(LINKS).flatMap(([link, { part, plot: [, value] }]) =>
+    status[part].map((row) => [`${link} ${row.name}`, value(row)]),
   );
 }
 
+/** Without `plots`, there are no trends. */
 export function tables(status, plots) {
   const tasks = status.databases.flatMap((db) => db.task_tables.map((row) => ({ ...row, database: db.name })));
   return [
