@@ -20,7 +20,13 @@ spec:
       containers:
         - name: poolwatch
           image: poolwatch
-          args: [serve, --config.file=/etc/poolwatch/targets.yml]
+          args:
+            - serve
+            - --config.file=/etc/poolwatch/targets.yml
+            - --web.listen-address=:10480
+            # The status page: kubectl port-forward deployment/poolwatch 10481
+            - --web.listen-address=127.0.0.1:10481
+            - --incidents.directory=/var/lib/poolwatch
           ports:
             - {name: metrics, containerPort: 10480}
           # Neither path depends on a database: one that is down is when the exporter must stay up.
@@ -42,12 +48,16 @@ spec:
             - {name: config, mountPath: /etc/poolwatch, readOnly: true}
             - {name: passwords, mountPath: /run/secrets/poolwatch, readOnly: true}
             - {name: scratch, mountPath: /tmp}
+            - {name: incidents, mountPath: /var/lib/poolwatch}
       volumes:
         - name: config
           configMap: {name: poolwatch}
         - name: passwords
           secret: {secretName: poolwatch, defaultMode: 0440}
         - name: scratch
+          emptyDir: {sizeLimit: 16Mi}
+        # It outlives a restart of the container, but not the pod.
+        - name: incidents
           emptyDir: {sizeLimit: 16Mi}
 ---
 apiVersion: v1

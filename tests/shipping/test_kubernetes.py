@@ -11,10 +11,11 @@ from cloudcoil.models.prometheus_operator import v1 as operator
 
 from deploy.prometheus_rule import FILE, rendered
 from tests.rules.shipped import GROUPS, RULES
+from tests.run.services import ROOT, environment, gunicorn
 from tests.servers.exporter import POOLWATCH
-from tests.servers.http import get
+from tests.servers.http import get, scrape
 from tests.servers.mysql import MONITOR_PASSWORD
-from tests.servers.processes import free_port
+from tests.servers.processes import free_port, running, wait_until
 from tests.servers.programs import require
 from tests.servers.prometheus import promtool
 from tests.shipping.checks import assert_names_the_root_blocker, output_of, relocated, serving
@@ -68,13 +69,44 @@ def test_the_monitor_leads_to_the_service_and_that_to_this_version_of_the_export
     assert "Secret" not in resources
 
 
+def on_this_machine(words, container, folder):
+    """Its arguments with free loopback ports and a folder of the test's; and the ports of /metrics and of the page."""
+    [incidents] = (mount["mountPath"] for mount in container["volumeMounts"] if mount["name"] == "incidents")
+    metrics, page = free_port(), free_port()
+    local = {
+        "--web.listen-address=:10480": f"--web.listen-address=127.0.0.1:{metrics}",
+        "--web.listen-address=127.0.0.1:10481": f"--web.listen-address=127.0.0.1:{page}",
+        f"--incidents.directory={incidents}": f"--incidents.directory={folder}/incidents",
+    }
+    assert local.keys() <= set(words)
+    return [local.get(word, word) for word in words], metrics, page
+
+
 def test_the_containers_arguments_and_volumes_run_the_main_job(resources, pod, mysql, tmp_path):
-    (container,), port = pod["spec"]["containers"], free_port()
+    (container,) = pod["spec"]["containers"]
     mounts = {mount["name"]: Path(mount["mountPath"]) for mount in container["volumeMounts"]}
     config = resources["ConfigMap"]["data"]["targets.yml"].replace("mysql:3306", f"127.0.0.1:{mysql.port}")
     files = {mounts["config"] / "targets.yml": config, mounts["passwords"] / "main": MONITOR_PASSWORD}
-    command = [*POOLWATCH, *relocated(container["args"], files, tmp_path), f"--web.listen-address=127.0.0.1:{port}"]
-    with serving(command, port, tmp_path / "log"):
+    arguments, port, page = on_this_machine(container["args"], container, tmp_path)
+    with serving([*POOLWATCH, *relocated(arguments, files, tmp_path)], port, tmp_path / "log"):
         assert_names_the_root_blocker(port, mysql)
+        assert get(f"http://127.0.0.1:{page}/api/incidents")
         for probe in ("livenessProbe", "readinessProbe"):
             assert get(f"http://127.0.0.1:{port}{container[probe]['httpGet']['path']}")
+
+
+def test_the_application_meets_the_schema_is_found_by_its_monitor_and_runs(resources, tmp_path):
+    application = yaml.safe_load(FILE.with_name("application.yaml").read_text())
+    assert kubernetes_validate.validate(application, "1.37", strict=True) == "1.37"
+    pod, monitor = application["spec"]["template"], resources["PodMonitor"]["spec"]
+    (container,) = pod["spec"]["containers"]
+    assert monitor["selector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
+    assert {"name": monitor["podMetricsEndpoints"][0]["port"], "containerPort": 10480} in container["ports"]
+
+    arguments, port, page = on_this_machine(container["command"][1:], container, tmp_path)
+    variables = environment(tmp_path, **{one["name"]: one["value"] for one in container["env"]})
+    command = [*POOLWATCH, *arguments, *gunicorn("on_flask:app")(free_port())]
+    with running(command, tmp_path / "log", cwd=ROOT, env=variables):
+        wait_until(lambda: scrape(f"http://127.0.0.1:{port}/metrics").series("listener_queue_size"), ignoring=OSError)
+        status = json.loads(get(f"http://127.0.0.1:{page}/api/status"))
+    assert (status["service"], len(status["listeners"])) == ("shop", 1)

@@ -45,9 +45,11 @@ def test_its_command_runs_the_main_job_then_reloads_and_stops(mysql, tmp_path):
         Path("/etc/poolwatch/targets.yml"): UNIT.with_name("targets.yml").read_text().replace("3306", str(mysql.port)),
         Path("/run/credentials", UNIT.name, credential): MONITOR_PASSWORD,
     }
-    arguments = relocated(SETTINGS["ExecStart"].split()[1:], files, tmp_path)
+    command = SETTINGS["ExecStart"].replace(f"/var/lib/{SETTINGS['StateDirectory']}", str(tmp_path / "state"))
+    arguments = relocated(command.split()[1:], files, tmp_path)
     with serving([*POOLWATCH, *arguments, f"--web.listen-address=127.0.0.1:{port}"], port, log) as process:
         assert_names_the_root_blocker(port, mysql)
         process.send_signal(signal.Signals[SETTINGS["ExecReload"].split()[1].replace("-", "SIG")])
         wait_until(lambda: "reloaded" in log.read_text())
     assert process.returncode == 0
+    assert (tmp_path / "state").is_dir()
