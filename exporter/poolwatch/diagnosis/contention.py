@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from heapq import nlargest
 
+from poolwatch.diagnosis import thresholds
 from poolwatch.diagnosis.findings import Finding, Step, facts, severity
 from poolwatch.diagnosis.holders import Holder
 from poolwatch.diagnosis.holds import commonest_site
@@ -12,20 +13,16 @@ from poolwatch.diagnosis.remedies import HOT_ROW_ADVICE
 from poolwatch.diagnosis.words import code, count, listed, rate, span, table_name, wait
 from poolwatch.model.database import DatabaseSnapshot, LockWait
 
-HOT_ROW_WAITERS = 10
-HOT_ROW_WARNING_SECONDS = 1.0
-HOT_ROW_CRITICAL_SECONDS = 3.0
-# Of deadlocks, or of lock-wait timeouts.
-LOCK_ERRORS_WARNING_PER_MINUTE = 10
-LOCK_ERRORS_CRITICAL_PER_MINUTE = 60
-
 _MAX_HOT_ROWS = 3
 
 
 def hot_row_findings(db: DatabaseSnapshot, holders: Mapping[int, Holder]) -> Iterator[Finding]:
     for queue in nlargest(_MAX_HOT_ROWS, hot_rows(db), key=lambda one: len(one.sessions)):
         held = [holders[one] for one in queue.sessions if one in holders]
-        is_slow = len(queue.sessions) >= HOT_ROW_WAITERS and queue.oldest_seconds > HOT_ROW_WARNING_SECONDS
+        is_slow = (
+            len(queue.sessions) >= thresholds.DB_HOT_ROW_WAITERS
+            and queue.oldest_seconds > thresholds.DB_HOT_ROW_WARNING_SECONDS
+        )
         if is_slow or any(one.pool.waiters and 2 * len(held) >= one.pool.in_use for one in held):
             yield _hot_row(db, queue, commonest_site([one.checkout for one in held]))
 
@@ -35,7 +32,7 @@ def _hot_row(db: DatabaseSnapshot, queue: LockWait, site: str) -> Finding:
     statement = commonest_statement(db, queue)
     return Finding(
         "hot-row",
-        severity(critical=queue.oldest_seconds > HOT_ROW_CRITICAL_SECONDS),
+        severity(critical=queue.oldest_seconds > thresholds.DB_HOT_ROW_CRITICAL_SECONDS),
         "cause",
         "database",
         db.target,
@@ -58,10 +55,10 @@ def storm_findings(db: DatabaseSnapshot, *, locked: bool) -> Iterator[Finding]:
     ) -> Iterator[Finding]:
         # A few in a short window are not yet a rate.
         per_minute = events * 60 / max(errors.seconds, 60)
-        if per_minute >= LOCK_ERRORS_WARNING_PER_MINUTE:
+        if per_minute >= thresholds.DB_LOCK_ERRORS_WARNING_PER_MINUTE:
             yield Finding(
                 kind,
-                severity(critical=per_minute >= LOCK_ERRORS_CRITICAL_PER_MINUTE),
+                severity(critical=per_minute >= thresholds.DB_LOCK_ERRORS_CRITICAL_PER_MINUTE),
                 "cause",
                 "database",
                 db.target,

@@ -13,9 +13,6 @@ from poolwatch.diagnosis.remedies import COST_WORDS, MAX_SHOWN, remedies
 from poolwatch.diagnosis.words import code, count, listed, place, sentence, span, table_name, wait
 from poolwatch.model.database import PREPARED, DatabaseSnapshot, LockKind, Session
 
-REPLICATION_BLOCKED_WARNING_SECONDS = 10.0
-REPLICATION_BLOCKED_CRITICAL_SECONDS = 60.0
-
 _MAX_PILE_UPS = 5  # Of one server.
 _MAX_LINKS = 3
 _FORMING_SECONDS = 1.0  # A crowd that has stood this long is shown before it would page anyone.
@@ -66,14 +63,14 @@ class _Story:
     @property
     def matters(self) -> bool:
         long = self.oldest > thresholds.DB_LOCK_WAIT_SECONDS
-        long |= self.replication_seconds > REPLICATION_BLOCKED_WARNING_SECONDS
+        long |= self.replication_seconds > thresholds.DB_REPLICATION_WARNING_SECONDS
         return long or self.starves_a_pool or (self.crowded and self.oldest >= _FORMING_SECONDS)
 
     @property
     def is_critical(self) -> bool:
         """A few sessions are enough, if they are all that a pool has and its clients queue behind them."""
         stops_many = (self.crowded or self.starves_a_pool) and self.oldest > thresholds.DB_LOCK_WAIT_SECONDS
-        return stops_many or self.replication_seconds > REPLICATION_BLOCKED_CRITICAL_SECONDS
+        return stops_many or self.replication_seconds > thresholds.DB_REPLICATION_CRITICAL_SECONDS
 
     def finding(self) -> Finding:
         db, waiters = self.db, len(self.pile_up.waiters)

@@ -1,6 +1,6 @@
 import pytest
 
-from poolwatch.diagnosis import locks
+from poolwatch.diagnosis import thresholds
 from tests.conftest import MYSQL_FLAVOURS
 from tests.databases.mysql.looking import TURN_ON_AND_OFF, exposition, look, set_globally
 from tests.databases.readers import look_until, watching
@@ -22,7 +22,7 @@ def pair(request):
 
 @pytest.fixture
 def stages(pair, monkeypatch):
-    monkeypatch.setattr(locks, "REPLICATION_BLOCKED_WARNING_SECONDS", 0)
+    monkeypatch.setattr(thresholds, "DB_REPLICATION_WARNING_SECONDS", 0)
     with staged(pair[0]) as primary, replicated(primary, pair[1]) as replica:
         yield primary, replica
 

@@ -1,7 +1,7 @@
 import pytest
 
 from poolwatch.cli.main import main
-from poolwatch.diagnosis import locks
+from poolwatch.diagnosis import thresholds
 from poolwatch.diagnosis.lock_tree import suspects
 from tests.databases.mysql.looking import exposition
 from tests.databases.readers import look_until, watching
@@ -17,7 +17,7 @@ def standby(postgresql):
 
 @pytest.fixture
 def replica(standby, stage, monkeypatch):
-    monkeypatch.setattr(locks, "REPLICATION_BLOCKED_WARNING_SECONDS", 0)
+    monkeypatch.setattr(thresholds, "DB_REPLICATION_WARNING_SECONDS", 0)
     with replicated(stage, standby) as replica:
         yield replica
 
