@@ -6,6 +6,7 @@ from itertools import product
 import pytest
 
 from poolwatch.databases.mysql.forms import form_of
+from poolwatch.databases.postgresql import forms as postgresql_forms
 from poolwatch.databases.statements import with_statement
 from poolwatch.model.database import Cost, LockWait, Session
 from tests.diagnosis.snapshots import server
@@ -60,8 +61,8 @@ def test_a_remedy_that_is_not_enough_alone_says_so():
 
 
 def test_a_form_that_is_proven_only_while_it_waits_is_not_harmless_once_it_runs():
-    (remedy,) = plan(server([running(1, "TRUNCATE t")], [wait((3,), 1)]))
-    assert remedy.cost is Cost.HALF_DONE
+    found = plan(server([running(1, "LOCK TABLES t WRITE")], [wait((3,), 1)]))
+    assert {one.cost for one in found} == {Cost.HALF_DONE}
 
 
 def test_ending_a_session_that_holds_a_global_lock_is_more_than_a_rollback():
@@ -77,3 +78,27 @@ def test_a_cancel_is_harmless_only_if_nothing_at_all_is_in_doubt():
     scopes = ("statement", "empty_transaction", "transaction")
     contexts = product((ALTER, "ALTER VIEW v AS SELECT ?"), (True, False, None), scopes, (True, False))
     assert [one for one in contexts if is_harmless(*one)] == [(ALTER, True, "statement", False)]
+
+
+CLEARING = [
+    "DROP TABLE IF EXISTS t",
+    "DROP VIEW v",
+    "DROP INDEX i",
+    "TRUNCATE t",
+    "ALTER TABLE t RENAME TO old",
+    "ALTER TABLE t DROP CONSTRAINT t_pkey",
+    "ALTER TABLE t ADD x INT, DROP y",
+]
+
+
+@pytest.mark.parametrize(
+    ("statement", "form"),
+    [
+        *((one, form_of(one)) for one in (*CLEARING, "RENAME TABLE t TO old", "ALTER TABLE t CHANGE x old INT")),
+        *((one, postgresql_forms.form_of([one])) for one in (*CLEARING, "ALTER TABLE t SET SCHEMA old")),
+    ],
+)
+def test_what_clears_the_way_for_a_script_is_cancelled_only_after_the_script_is_stopped(statement, form):
+    end, cancel = behind(IDLE, running(2, statement, "waiting", form=form))
+    assert (end.statement, cancel.cost) == ("KILL 1;", Cost.HALF_DONE)
+    assert "stop the script first" in cancel.cleanup

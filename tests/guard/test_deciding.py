@@ -186,3 +186,10 @@ def test_a_cancel_needs_kill_and_an_unbroken_record_of_t_seconds(crowds, kill):
             assert due == ("cancel" if kill else "reported")
             start = max(earlier for earlier in times if earlier <= at - 10)
             assert all(crowds[one] >= 3 for one in times if start <= one <= at)
+
+
+def test_the_remedy_of_another_queue_behind_the_same_root_is_not_advised():
+    ddl = [session(DDL, ALTER), session(OTHER, "DROP TABLE rest")]
+    db = snapshot(ddl, wait((DDL,), HOLDER), wait(CROWD, DDL), wait((OTHER,), HOLDER), wait((20, 21, 22), OTHER))
+    first = {one.session.id: one.first_remedy.statement for one in offences(db, POLICY)}
+    assert first == {DDL: f"KILL QUERY {DDL};", OTHER: f"KILL {HOLDER};"}

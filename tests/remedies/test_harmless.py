@@ -13,11 +13,8 @@ from tests.remedies.scenes import SLOW_ON_REQUEST, cancel_of, stage_on
 
 MYSQL_ALTERS = [
     "ALTER TABLE orders ADD COLUMN note VARCHAR(9) DEFAULT 'a, b'",
-    "ALTER TABLE `orders` DROP COLUMN spare",
-    "ALTER TABLE orders MODIFY spare BIGINT",
-    "ALTER TABLE orders CHANGE spare extra INT",
+    "ALTER TABLE `orders` MODIFY spare BIGINT",
     "ALTER TABLE orders ALTER spare SET DEFAULT 1",
-    "ALTER TABLE orders RENAME TO archive",
     "ALTER TABLE orders CONVERT TO CHARACTER SET ascii",
     "ALTER TABLE orders ENGINE=InnoDB",
     "ALTER TABLE orders FORCE",
@@ -25,24 +22,14 @@ MYSQL_ALTERS = [
     "ALTER TABLE orders LOCK=EXCLUSIVE, ADD INDEX (spare)",
 ]
 MYSQL_INDEXES = ["CREATE INDEX by_digest ON orders (digest)", "ALTER TABLE orders ADD INDEX (digest)"]  # In place.
-MYSQL_WHILE_WAITING = [
-    "DROP INDEX by_n ON orders",
-    "DROP TABLE customers, orders",
-    "RENAME TABLE customers TO people, orders TO archive",
-    "TRUNCATE TABLE orders",
-    "LOCK TABLES orders WRITE",
-]
+MYSQL_WHILE_WAITING = ["LOCK TABLES orders WRITE"]
 POSTGRESQL_DDL = [
     "ALTER TABLE orders ADD COLUMN note varchar(9) DEFAULT 'a; b'",
-    'ALTER TABLE ONLY public."orders" DROP CONSTRAINT orders_pkey',
+    'ALTER TABLE ONLY public."orders" ALTER n DROP DEFAULT',
     "ALTER TABLE orders ALTER id TYPE bigint, ADD UNIQUE (id, n);",
-    "ALTER TABLE orders RENAME TO archive",
     "ALTER TABLE orders VALIDATE CONSTRAINT positive",
     "ALTER TABLE orders SET (fillfactor = 70)",
     "CREATE UNIQUE INDEX ON orders (id, n)",
-    "DROP INDEX by_n",
-    "DROP TABLE customers, orders CASCADE",
-    "TRUNCATE orders",
     "REINDEX (VERBOSE) TABLE orders",
     "VACUUM (ANALYZE) orders",
     "VACUUM FULL orders",

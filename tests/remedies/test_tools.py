@@ -14,7 +14,8 @@ from poolwatch.cli.main import main
 from poolwatch.config.targets import parse_db
 from poolwatch.guard.policy import Policy
 from poolwatch.guard.watchdog import Watchdog
-from tests.remedies.scenes import SERVERS, SLOW_ON_REQUEST, server_named, stage_on
+from poolwatch.model.database import Cost
+from tests.remedies.scenes import SERVERS, SLOW_ON_REQUEST, cancel_of, server_named, stage_on
 from tests.rules.shipped import FILES, override
 from tests.servers import postgresql
 from tests.servers.exporter import exporter
@@ -59,10 +60,12 @@ class Tools:
         self.stage, self.folder, self.processes = stage, folder, processes
         self.on_postgresql = isinstance(stage.server, postgresql.PostgreSQLServer)
 
-    def _start(self, command, statement, state, environment=os.environ):
+    def _start(self, command, statement, state, environment=os.environ, stdin=None):
         # Nobody reads the pipe, so a dump stops in the middle of a large table.
-        process = subprocess.Popen(list(map(str, command)), cwd=self.folder, env=environment, stdout=subprocess.PIPE)
-        self.processes.enter_context(process)
+        process = subprocess.Popen(
+            list(map(str, command)), cwd=self.folder, env=environment, stdin=stdin, stdout=subprocess.PIPE
+        )
+        self.last = self.processes.enter_context(process)
         self.processes.callback(process.kill)
         listed = (
             "SELECT pid, query, concat(wait_event_type, wait_event) FROM pg_stat_activity WHERE state = 'active'"
@@ -102,6 +105,26 @@ class Tools:
         command = [programs.program("mysqldump"), *login, "--single-transaction", stage.schema, "orders"]
         sending = "writing to net" if stage.server.is_mariadb else "sending to client"
         return self._start(command, *(("", "metadata lock") if waits else ("SELECT /*", sending)), programs.environment)
+
+    def restore(self, program, statement, *options):
+        """Of a dump of `orders`, behind an idle reader, which is returned too."""
+        stage, dump = self.stage, self.folder / "dump"
+        if self.on_postgresql:
+            is_archive, environment = program == "pg_restore", os.environ
+            flags = ["-Fc"] if is_archive else ["--clean"]
+            dumping = self._libpq("pg_dump", "-t", "orders", *flags)
+            command = self._libpq(program, *(options if is_archive else ["-f"]), dump)
+        else:
+            programs, environment = stage.server.installation, stage.server.installation.environment
+            login = ["--no-defaults", f"--socket={stage.server.socket}", "-uroot"]
+            dumping = [programs.program("mysqldump"), *login, stage.schema, "orders"]
+            command = [programs.program(program), *login, "--force", stage.schema]
+        dump.write_bytes(subprocess.check_output(list(map(str, dumping)), env=environment, timeout=90))
+        if "--section=post-data" in options:
+            stage.execute("ALTER TABLE orders DROP CONSTRAINT orders_pkey")
+        root = idle_root(stage)
+        script = self.processes.enter_context(dump.open())
+        return root, self._start(command, statement, "lock", environment, script)
 
     def vacuumdb(self, *, waits):
         environment = os.environ | {"PGOPTIONS": "-c test.slow=on"}
@@ -256,3 +279,29 @@ def test_all_four_give_the_same_first_remedy_and_cost(request, prometheus, tmp_p
         assert f"cancel session {session} " in caplog.text
         assert text in caplog.text
         assert "The first remedy is another" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("server", "restore"),
+    [
+        ("postgresql", ("psql", "ALTER TABLE ONLY public.orders DROP CONSTRAINT")),
+        ("postgresql", ("pg_restore", "ALTER TABLE ONLY public.orders DROP CONSTRAINT", "--clean")),
+        ("postgresql", ("pg_restore", "ALTER TABLE ONLY public.orders\n    ADD CONSTRAINT", "--section=post-data")),
+        (SERVERS[0], ("mysql", "DROP TABLE")),
+    ],
+    ids=["psql", "pg_restore-clean", "pg_restore-keys", "mysql-force"],
+)
+def test_guard_spares_a_restore_that_would_go_on_after_the_error(request, tmp_path, server, restore):
+    with stage_on(server, request) as stage, ExitStack() as processes:
+        tools = Tools(stage, tmp_path, processes)
+        root, session = tools.restore(*restore)
+        stage.crowd(5)
+        policy = Policy(ddl_seconds=0, kill=True, abort_empty_transactions=True, assume_no_stored_programs=True)
+        with closing(Watchdog(parse_db(stage.server.monitor_url), policy)) as dog:
+            dog.patrol()
+        assert dog.snapshot().actions == {("blocking_ddl", "spared"): 1}
+        assert cancel_of(stage, session).cost is Cost.HALF_DONE
+
+        stage.run(root, "ROLLBACK")
+        assert tools.last.wait(90) == 0
+        assert len(stage.execute("SELECT * FROM orders")) == 3

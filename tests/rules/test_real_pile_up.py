@@ -29,8 +29,8 @@ def test_the_alert_counts_two_roots_then_names_the_one_that_is_left_without_star
         "with a metadata lock on shop.orders",
         "Choose one for orders, the cheapest first:",
         f"- `KILL QUERY {scene.ddl};` Cancels the waiting ALTER that others queue behind. No data is lost, and any "
-        "earlier steps of a migration stay applied. The idle root must end before it is retried, or the queue will "
-        "return.",
+        "earlier steps of a migration stay applied, so its rerun may fail on them. The idle root must end before it is "
+        "retried, or the queue will return.",
         f"- `KILL {scene.holders[1]};` Ends the root session, which rolls back its open transaction and releases its "
         "locks.",
     ]

@@ -36,6 +36,15 @@ _ONLY_READS = re.compile(
 )
 
 
+def clearing(name: str) -> Form:
+    """Of a statement that takes something out of a script's way. No server shows whether its client stops at errors."""
+    harm = (
+        "That may leave work half done: a script that goes on after the error, as a restore does, would load its data"
+        " on top of the old."
+    )
+    return Form(name, Cost.HALF_DONE, harm, "If a script runs it, stop the script first.")
+
+
 def match_form(statement: str, forms: Mapping[str, Form]) -> Form:
     """The first whose pattern matches the whole statement, in capitals and with its brackets emptied."""
     depth, outline = 0, []

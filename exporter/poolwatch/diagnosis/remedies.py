@@ -113,10 +113,13 @@ def _harms(session: Session, form: Form) -> list[_Harm]:
 
 def _why_harmless(session: Session) -> str:
     if session.kind == "select":
-        return "It has changed nothing. If it is inside a transaction, its locks may stay until that ends."
+        return (
+            "It has changed nothing, unless through a view, which is not looked into. If it is inside a transaction,"
+            " its locks may stay until that ends."
+        )
     if session.state == "active":
         return "Only its progress is lost; undoing that can take a while."
-    return "No data is lost, and any earlier steps of a migration stay applied."
+    return "No data is lost, and any earlier steps of a migration stay applied, so its rerun may fail on them."
 
 
 def _for_blocking_ddl(pile_up: PileUp, dialect: Dialect) -> Iterator[Remedy]:

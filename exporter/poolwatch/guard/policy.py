@@ -82,9 +82,17 @@ def _planned(
     for plan in plans:
         for remedy in plan:
             if (remedy.action, remedy.session_id) == ("cancel", session.id):
-                return remedy, plan[0]
+                return remedy, next(one for one in plan if one is remedy or _frees_the_same(db, one, session))
     remedy = cancelling(db, session, dialect)  # It is in no pile-up, as a long SELECT need not be.
     return remedy, remedy
+
+
+def _frees_the_same(db: DatabaseSnapshot, remedy: Remedy, session: Session) -> bool:
+    """One root may hold two tables, each with a waiting DDL and a queue of its own."""
+    other = db.sessions.get(remedy.session_id or -1)
+    if remedy.action != "cancel" or other is None or other.state != "waiting":
+        return True
+    return not held_up_by(other, db).isdisjoint({session.id, *held_up_by(session, db)})
 
 
 def _is_long_select(session: Session, policy: Policy) -> bool:

@@ -2,23 +2,11 @@
 
 import re
 
-from poolwatch.databases.forms import NAME, match_form, select_form
+from poolwatch.databases.forms import NAME, clearing, match_form, select_form
 from poolwatch.databases.statements import kind_of
 from poolwatch.model.database import Cost, Form
 
-ALTER_ACTIONS = (
-    "ADD",
-    "DROP",
-    "MODIFY",
-    "CHANGE",
-    "ALTER",
-    "RENAME",
-    "CONVERT",
-    "ENGINE",
-    "FORCE",
-    "ALGORITHM",
-    "LOCK",
-)
+ALTER_ACTIONS = ("ADD", "MODIFY", "ALTER", "CONVERT", "ENGINE", "FORCE", "ALGORITHM", "LOCK")
 _ACTION = rf"(?:{'|'.join(ALTER_ACTIONS)})\b(?![^,]*\bPARTITION(?:ING)?\b)[^,]*+"
 _CHECK_TABLE = "Then run CHECK TABLE, and REPAIR TABLE if it is marked as crashed."
 
@@ -26,10 +14,9 @@ _CHECK_TABLE = "Then run CHECK TABLE, and REPAIR TABLE if it is marked as crashe
 FORMS = {
     rf"ALTER TABLE {NAME} {_ACTION}(?:, ?{_ACTION})*": Form("ALTER", Cost.NONE),
     r"CREATE (?:UNIQUE )?INDEX .*": Form("CREATE INDEX", Cost.NONE),
-    r"DROP INDEX .*": Form("DROP INDEX", Cost.NONE, only_while_waiting=True),
-    r"DROP TABLE .*": Form("DROP", Cost.NONE, only_while_waiting=True),
-    r"RENAME TABLE .*": Form("RENAME", Cost.NONE, only_while_waiting=True),
-    r"TRUNCATE .*": Form("TRUNCATE", Cost.NONE, only_while_waiting=True),
+    r"DROP .*": clearing("DROP"),
+    r"RENAME .*": clearing("RENAME"),
+    r"TRUNCATE .*": clearing("TRUNCATE"),
     r"LOCK TABLES? .*": Form("LOCK", Cost.NONE, only_while_waiting=True),
     r"CREATE OR REPLACE TABLE .*": Form(
         "CREATE OR REPLACE",
@@ -40,6 +27,7 @@ FORMS = {
     r"(?:REPAIR|OPTIMIZE) .*|ALTER .*\b(?:(?:REPAIR|OPTIMIZE) PARTITION|ENABLE KEYS)\b.*": Form(
         "table rebuild", Cost.DAMAGE, "That can leave a MyISAM or Aria table marked as crashed.", _CHECK_TABLE
     ),
+    r"ALTER TABLE .*\b(?:DROP|RENAME|CHANGE|TRUNCATE)\b.*": clearing("ALTER"),
     r"(?:INSERT|UPDATE|DELETE|REPLACE|LOAD) .*": Form(
         "write",
         Cost.HALF_DONE,

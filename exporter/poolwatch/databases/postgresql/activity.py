@@ -107,7 +107,7 @@ def session_of(process: Process, *, waits: bool, wants_strong_lock: bool, holds_
     return replace(
         session,
         kind=kind,
-        form=form_of(statements) if judged and state in ("active", "waiting") else session.form,
+        form=form_of(statements, process.program or "") if judged and state in ("active", "waiting") else session.form,
         top_level=True,  # The server shows what the client sent, and never a statement inside it.
         cancel_aborts=scope,
         program=process.program or "",

@@ -3,13 +3,20 @@
 import re
 from collections.abc import Sequence
 
-from poolwatch.databases.forms import NAME, PARTLY_SEEN, match_form, select_form
+from poolwatch.databases.forms import NAME, PARTLY_SEEN, clearing, match_form, select_form
 from poolwatch.databases.redaction import CUT
 from poolwatch.databases.statements import kind_of
 from poolwatch.model.database import UNKNOWN_FORM, Cost, Form
 
-ALTER_ACTIONS = ("ADD", "DROP", "ALTER", "RENAME", "VALIDATE", "SET")
-_ACTION = rf"(?:{'|'.join(ALTER_ACTIONS)})\b[^,]*+"
+ALTER_ACTIONS = ("ADD", "ALTER", "VALIDATE", "SET")
+_ACTION = rf"(?:{'|'.join(ALTER_ACTIONS)})\b(?! SCHEMA\b)[^,]*+"
+
+_RESTORE = Form(
+    "statement of pg_restore",
+    Cost.HALF_DONE,
+    "That leaves the restore half done: it goes on after the error, and may load its data on top of the old.",
+    "Stop pg_restore first, and run it again from the start.",
+)
 
 # CONCURRENTLY commits as it goes. It may stand among options in brackets, so these are matched apart.
 _CONCURRENT_FORMS = {
@@ -35,9 +42,9 @@ _CONCURRENT_FORMS = {
 FORMS = {
     rf"ALTER TABLE (?:IF EXISTS )?(?:ONLY )?{NAME} {_ACTION}(?:, ?{_ACTION})*": Form("ALTER", Cost.NONE),
     r"CREATE (?:UNIQUE )?INDEX .*": Form("CREATE INDEX", Cost.NONE),
-    r"DROP INDEX .*": Form("DROP INDEX", Cost.NONE),
-    r"DROP TABLE .*": Form("DROP", Cost.NONE),
-    r"TRUNCATE .*": Form("TRUNCATE", Cost.NONE),
+    r"DROP .*": clearing("DROP"),
+    r"TRUNCATE .*": clearing("TRUNCATE"),
+    r"ALTER .*\b(?:DROP|RENAME|DETACH|SET SCHEMA)\b.*": clearing("ALTER"),
     r"REINDEX ?(?:\(\) ?)?(?:INDEX|TABLE) .*": Form("REINDEX", Cost.NONE),
     r"VACUUM\b.*": Form("VACUUM", Cost.NONE),
     r"CLUSTER\b.*": Form("CLUSTER", Cost.NONE),
@@ -45,15 +52,17 @@ FORMS = {
     r"LOCK .*": Form("LOCK", Cost.EMPTY_TRANSACTION),  # It runs only in a block.
     r"COPY\b.* TO STDOUT\b.*": Form("export", Cost.BACKUP, "The dump or export fails, and must be run again."),
     r"(?:INSERT|UPDATE|DELETE|MERGE|WITH|COMMENT|GRANT|REVOKE) .*|COPY .* FROM .*"
-    r"|(?:ALTER|CREATE|DROP) (?!DATABASE|TABLESPACE|SUBSCRIPTION|SYSTEM).*": Form(
+    r"|(?:ALTER|CREATE) (?!DATABASE|TABLESPACE|SUBSCRIPTION|SYSTEM).*": Form(
         "change", Cost.ROLLBACK, "What it has changed is rolled back."
     ),
 }
 _PREAMBLE = re.compile(r"(?:BEGIN|START TRANSACTION|SET)\b", re.IGNORECASE)
 
 
-def form_of(statements: Sequence[str]) -> Form:
+def form_of(statements: Sequence[str], program: str = "") -> Form:
     """Of statements that were sent at once, the costliest. The server does not say which is running."""
+    if program == "pg_restore":
+        return _RESTORE
     if statements and statements[-1].endswith(CUT):
         return PARTLY_SEEN
     if statements and statements[-1].upper() in ("COMMIT", "END"):
