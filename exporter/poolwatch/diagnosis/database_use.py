@@ -11,6 +11,7 @@ from poolwatch.diagnosis.observation import Observation
 from poolwatch.diagnosis.words import code, count, listed, place
 from poolwatch.model.application import ConnectionPoolSnapshot
 from poolwatch.model.database import DatabaseSnapshot
+from poolwatch.model.threads import ThreadStack
 
 _RESERVED = 3  # PostgreSQL keeps this many for superusers by default, and refuses others before its limit.
 _MIN_THREADS = 3  # Fewer in long queries are a report or a batch job.
@@ -81,10 +82,12 @@ def own_connections(pools: Sequence[ConnectionPoolSnapshot], taken: int) -> tupl
     return sites.most_common(1)[0][0], told, advice
 
 
-def own_slow_queries(crowds: Crowds, db: DatabaseSnapshot, found: list[Finding], *, locked: bool) -> list[Finding]:
+def own_slow_queries(
+    seen: Observation, crowds: Crowds, db: DatabaseSnapshot, found: list[Finding], *, locked: bool
+) -> list[Finding]:
     """Adds this program's lines to a finding of slow queries; or makes one, if all its queries there are slow."""
     waiting = [one for one in crowds.latest if one.wait.peer in db.addresses and one.is_thread]
-    slow = crowds.of(one for one in waiting if (one.wait.silent_seconds or 0) > thresholds.EXECUTOR_QUEUE_WAIT_SECONDS)
+    slow = crowds.of(one for one in waiting if _is_in_a_slow_query(seen, db, one))
     if locked or not slow:
         return found
     told = story(slow, "waiting thread")
@@ -101,3 +104,13 @@ def own_slow_queries(crowds: Crowds, db: DatabaseSnapshot, found: list[Finding],
         *found,
         Finding("slow-queries", "warning", "cause", "database", db.target, headline, told, steps, site=slow[0].site),
     ]
+
+
+def _is_in_a_slow_query(seen: Observation, db: DatabaseSnapshot, stack: ThreadStack) -> bool:
+    """A wait for a lock is just as silent, so the server must have ruled that out."""
+    if (silent := stack.wait.silent_seconds or 0) <= thresholds.EXECUTOR_QUEUE_WAIT_SECONDS:
+        return False
+    if (session := seen.session_of(db, stack)) and session.state in ("active", "waiting"):
+        return session.state == "active"
+    was_read_since = silent >= seen.samples[-1].at - seen.databases.at
+    return was_read_since and not any(waiters for kind, waiters in db.locks.by_kind.items() if kind != "user")

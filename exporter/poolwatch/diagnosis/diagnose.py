@@ -34,7 +34,7 @@ def diagnose(seen: Observation, earlier: Sequence[Finding] = ()) -> list[Finding
         queues = [*lock_findings(seen, db, held), *hot_row_findings(db, held), *pooler_findings(seen, db, holders)]
         locked = bool(queues)
         found += (*queues, *storm_findings(db, locked=locked), connections_finding(seen, db, locked=locked))
-        found += own_slow_queries(crowds, db, list(database_findings(db, locked=locked)), locked=locked)
+        found += own_slow_queries(seen, crowds, db, list(database_findings(db, locked=locked)), locked=locked)
         found += database_blind_spots(db)
 
     found += (pool_finding(seen, pool, holders, crowds) for pool in seen.connection_pools)
