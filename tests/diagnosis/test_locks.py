@@ -2,9 +2,22 @@ from dataclasses import replace
 
 import pytest
 
+from poolwatch.diagnosis.diagnose import diagnose
 from poolwatch.model.application import OperationSnapshot
 from poolwatch.model.database import PREPARED, CollectorRun, Locks, LockWait, Session, Source
-from tests.diagnosis.snapshots import NOW, blocked_workers, findings, full_pool, kinds, pile_up, server
+from poolwatch.model.threads import ThreadStack, Wait
+from tests.diagnosis.snapshots import (
+    ADDRESS,
+    NOW,
+    blocked_workers,
+    findings,
+    full_pool,
+    kinds,
+    observed,
+    pile_up,
+    server,
+)
+from tests.diagnosis.test_executors import stalled
 
 READERS = range(1, 51)
 
@@ -147,3 +160,58 @@ def test_a_long_wait_of_a_few_sessions_is_critical_only_with_clients_queued_behi
 def test_a_locks_site_is_the_line_that_holds_its_root_and_not_its_victims():
     victims, holder = full_pool(range(1, 9)), full_pool([812], name="jobs", site="/srv/app/export.py:7")
     assert findings(victims, holder, pile_up(range(1, 9)))[0].site == "/srv/app/export.py:7"
+
+
+def thread(ident, wait, since=NOW - 30):
+    return ThreadStack(7, ident, "", "web", ("/srv/views.py:9 in f",), "/srv/views.py:9", wait, since=since)
+
+
+def on_ports(db):
+    return replace(db, sessions={id: replace(one, client_port=6000 + id) for id, one in db.sessions.items()})
+
+
+THREE_WAITING = [thread(one, Wait("socket", "", ADDRESS, 6000 + one, 5.5)) for one in (1, 2, 3)]
+
+
+@pytest.mark.parametrize("seconds", [5, 0.5], ids=["just read", "read as it formed"])
+def test_a_small_pile_up_is_the_cause_as_soon_as_this_programs_workers_stall_in_it(seconds):
+    web = replace(stalled(6, busy=3, max_workers=3, queued=20), name="web")
+    found = findings(on_ports(pile_up((1, 2, 3), seconds=seconds)), web, stacks=THREE_WAITING)
+    assert [(one.kind, one.role) for one in found] == [("lock-pile-up", "cause"), ("stalled", "effect")]
+
+
+@pytest.mark.parametrize(("seconds", "is_named"), [(5, True), (1, False)])
+def test_a_small_pile_up_matters_once_this_programs_connections_have_waited_in_it(seconds, is_named):
+    pool = full_pool((1, 2), waiters=0, oldest_waiter_at=None)
+    assert ("lock-pile-up" in kinds(pile_up((1, 2), seconds=seconds), pool)) == is_named
+
+
+@pytest.mark.parametrize(
+    ("state", "read_ago", "is_slow"),
+    [("active", 0, True), ("active", 9, True), ("waiting", 0, False), ("idle", 9, False)],
+)
+def test_queries_are_slow_only_if_the_server_has_ruled_out_a_lock(state, read_ago, is_slow):
+    seen = observed(on_ports(server([Session(one, "app", state, 5) for one in (1, 2, 3)])), stacks=THREE_WAITING)
+    found = diagnose(replace(seen, databases=replace(seen.databases, at=NOW - read_ago)))
+    assert ("slow-queries" in [one.kind for one in found]) == is_slow
+
+
+@pytest.mark.parametrize(("began", "is_told"), [(NOW - 30, True), (NOW - 2, False)], ids=["same work", "later work"])
+def test_the_root_is_told_with_what_its_holder_does_now(began, is_told):
+    pool = full_pool([812], waiters=0, oldest_waiter_at=None)
+    pool = replace(pool, checkouts=(replace(pool.checkouts[0], holder=(7, 1)),))
+    top, *_ = findings(pile_up(READERS), pool, stacks=[thread(1, Wait("sleep"), began)])
+    assert ("The holder of that connection sleeps, at `views.py:9`" in top.story) == is_told
+    assert ("before the call at `views.py:9`" in top.steps[-1].text) == is_told
+
+
+def test_an_age_that_may_include_the_roots_own_wait_is_not_called_idleness():
+    [top] = findings(pile_up(READERS, idle_error_seconds=50))
+    assert "idle in a transaction for at most 94 s" in top.story
+
+
+def test_the_headline_names_the_table_that_the_root_holds_and_the_story_both():
+    waits = [LockWait("row", "s", "branches", (2,), 20, (1,)), LockWait("row", "s", "tellers", (3, 4, 5), 20, (2,))]
+    [top] = findings(server([Session(1, "app", "idle_in_transaction")], waits))
+    assert top.headline == "4 sessions on `db` wait for a row lock on `s.branches`"
+    assert "on `s.tellers`, behind session 2, behind a row lock on `s.branches`, behind session 1" in top.story

@@ -80,7 +80,7 @@ def _report(db: DatabaseSnapshot) -> Iterator[str]:
             waiters = count(len(pile_up.waiters), "session")
             yield from (
                 "",
-                f"For {waiters} behind {_lock(pile_up.wait)}, choose one, the cheapest first. None has been run.",
+                f"For {waiters} behind {_lock(pile_up.root_wait)}, choose one, the cheapest first. None has been run.",
             )
             for remedy in found:
                 yield "  " + "  ".join(filter(None, (remedy.statement, f"-- {remedy.text}")))

@@ -38,6 +38,12 @@ class PileUp:
         assert self.chain[-1].wait
         self.wait: LockWait = self.chain[-1].wait
 
+    @property
+    def root_wait(self) -> LockWait:
+        """The wait for what the root itself holds. The crowd may be further down a chain, at another table."""
+        first = self.chain[1].wait
+        return first if first and first.table and self.top.ids else self.wait
+
     @cached_property
     def roots(self) -> list[int]:
         """Its own, and then any others that hold the same lock."""

@@ -2,20 +2,25 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from itertools import islice, takewhile
 
 from poolwatch.diagnosis import thresholds
+from poolwatch.diagnosis.crowds import Crowd, Crowds
 from poolwatch.diagnosis.findings import Finding, Step, facts, severity
 from poolwatch.diagnosis.holders import Holder, workers_waiting
 from poolwatch.diagnosis.lock_tree import PileUp, identity, lock_name, pile_ups, suspects
 from poolwatch.diagnosis.observation import Observation
 from poolwatch.diagnosis.remedies import COST_WORDS, MAX_SHOWN, remedies
 from poolwatch.diagnosis.words import code, count, listed, place, sentence, span, table_name, wait
-from poolwatch.model.database import PREPARED, DatabaseSnapshot, LockKind, Session
+from poolwatch.model.database import PREPARED, DatabaseSnapshot, LockKind, LockWait, Session
+from poolwatch.model.threads import ThreadStack
 
 _MAX_PILE_UPS = 5  # Of one server.
 _MAX_LINKS = 3
 _FORMING_SECONDS = 1.0  # A crowd that has stood this long is shown before it would page anyone.
+# It must be named by the time that its waiters count as stalled, and MySQL rounds ages down to whole seconds.
+_OWN_WAIT_SECONDS = thresholds.EXECUTOR_QUEUE_WAIT_SECONDS - 1
 _FIND_THE_ROOT = "Find what holds the lock, and let it finish. Hold back schema changes until then."
 _SHED = "Shed the traffic that takes this lock. With fewer waiters, the blocker can be read without harm."
 _WITH_NO_ROOT = {"row": _SHED, "recovery": "Ask the owners of the oldest transactions to end them, the oldest first."}
@@ -44,7 +49,8 @@ class _Story:
         self.hurts_callers = self.starves_a_pool or self._holds_up_requests()
         counted = [one for one in pile_up.waits if one.kind != "user" or self.hurts_callers]
         self.oldest = max((one.oldest_seconds for one in counted), default=0.0)
-        self.crowded = sum(len(one.sessions) for one in counted) >= _crowd(self.wait.kind)
+        self.counted = {session for one in counted for session in one.sessions}
+        self.crowded = len(self.counted) >= _crowd(self.wait.kind)
         # Where blockers cannot be seen, a waiting DDL stands beside the crowd that it probably holds up.
         others = () if self.top.ids else (node for node in self.top.children if node is not self.chain[1])
         beside = (node.session for node in others if node.wait and node.wait.kind == self.wait.kind)
@@ -64,7 +70,34 @@ class _Story:
     def matters(self) -> bool:
         long = self.oldest > thresholds.DB_LOCK_WAIT_SECONDS
         long |= self.replication_seconds > thresholds.DB_REPLICATION_WARNING_SECONDS
-        return long or self.starves_a_pool or (self.crowded and self.oldest >= _FORMING_SECONDS)
+        is_forming = self.crowded and self.oldest >= _FORMING_SECONDS
+        return long or self.starves_a_pool or is_forming or self._own_wait_seconds() >= _OWN_WAIT_SECONDS
+
+    def _own_wait_seconds(self) -> float:
+        """0 unless this program is among the waiters. Its sockets tell how long, even if the server's word is old."""
+        ages = [one.wait.silent_seconds or 0.0 for one, session in self._talking() if session.id in self.counted]
+        holds = any(not self.holders[one].in_pooler for one in self.counted & self.holders.keys())
+        return max([self.oldest, *ages]) if ages or holds else 0.0
+
+    def _talking(self) -> Iterator[tuple[ThreadStack, Session]]:
+        """This program's stacks that wait for the server, each with its session."""
+        for stack in (one for sample in self.seen.samples[-1:] for one in sample.stacks):
+            if stack.wait.peer in self.db.addresses and (session := self.seen.session_of(self.db, stack)):
+                yield stack, session
+
+    @cached_property
+    def _root_holder(self) -> Crowd | None:
+        """What has the root's connection, if that is this program's work and it leaves the connection idle."""
+        root = self.top.session
+        if not (root and root.state.startswith("idle") and (holder := self.holders.get(root.id))):
+            return None
+        crowds, checkout = Crowds(self.seen), holder.checkout
+        stack = crowds.by_key.get(checkout.holder)
+        held_now = ((one.holder, one.since) for pool in self.seen.connection_pools for one in pool.now.checkouts)
+        # The connection may have gone back since the server was read, or its thread on to other work.
+        if not stack or (checkout.holder, checkout.since) not in held_now or (stack.since or 0) > checkout.since:
+            return None
+        return next(iter(crowds.of([stack])), None)
 
     @property
     def is_critical(self) -> bool:
@@ -80,17 +113,21 @@ class _Story:
         release = "; or ".join(f"{code(one.statement)}, which {COST_WORDS[one.cost]}" for one in offered)
         is_replication = self.replication and not self.crowded
         who = f"{count(waiters, 'session')} on {code(db.target)} {wait(waiters)}"
+        lock = self._lock(self.pile_up.root_wait)
         stale = self.replication and f"Replication has stood for {span(self.replication_seconds)}, so reads are stale."
+        steps = [Step(one.text, one.statement, one.loses_work) for one in choices]
+        if (holder := self._root_holder) and holder.site and not holder.is_idle:
+            steps.append(Step(f"For a lasting cure, end the transaction before the call at {place(holder.site)}."))
+        doing = holder and f"The holder of that connection {holder.doing(many=False)}{holder.where}."
         return Finding(
             "replication-blocked" if is_replication else "lock-pile-up",
             severity(critical=self.is_critical),
             "cause",
             "database",
             db.target,
-            f"{f'Replication on {code(db.target)} waits' if is_replication else who} for {self._lock()}",
-            " ".join(facts(self._story(), stale, release and f"To release it: {release}.")),
-            [Step(one.text, one.statement, one.loses_work) for one in choices]
-            or [Step(_WITH_NO_ROOT.get(self.wait.kind, _FIND_THE_ROOT))],
+            f"{f'Replication on {code(db.target)} waits' if is_replication else who} for {lock}",
+            " ".join(facts(self._story(), doing, stale, release and f"To release it: {release}.")),
+            steps or [Step(_WITH_NO_ROOT.get(self.wait.kind, _FIND_THE_ROOT))],
             facts(
                 f"The longest wait is {span(self.oldest)}.",
                 not self.top.ids and _suspects(db),
@@ -112,15 +149,11 @@ class _Story:
             return ""
         if (holder := self.holders.get(root.id)) and holder.checkout.site:
             return holder.checkout.site
-        stacks = (one for sample in self.seen.samples[-1:] for one in sample.stacks)
-        talking = (one for one in stacks if one.wait.peer in self.db.addresses)
-        return next((one.site for one in talking if self.seen.session_of(self.db, one) is root), "")
+        return next((one.site for one, session in self._talking() if session is root), "")
 
-    def _lock(self) -> str:
-        name = table_name(self.wait.schema, self.wait.table) or (
-            self.blocking_ddl and table_name(*self.blocking_ddl.table)
-        )
-        return f"{lock_name(self.wait.kind)}{f' on {code(name)}' if name else ''}"
+    def _lock(self, awaited: LockWait) -> str:
+        name = table_name(awaited.schema, awaited.table) or (self.blocking_ddl and table_name(*self.blocking_ddl.table))
+        return f"{lock_name(awaited.kind)}{f' on {code(name)}' if name else ''}"
 
     def _story(self) -> str:
         between = self.chain[-2:0:-1]
@@ -128,9 +161,10 @@ class _Story:
         links += facts(
             len(between) > _MAX_LINKS and f"behind {len(between) - _MAX_LINKS:,} more",
             self.blocking_ddl and f"probably behind {_waiter(self.blocking_ddl.id, self.blocking_ddl)}",
+            (first := self._lock(self.pile_up.root_wait)) != self._lock(self.wait) and f"behind {first}",
             f"behind {self._root()}",
         )
-        waits_for = f"for {self._lock()}, {', '.join(links)}"
+        waits_for = f"for {self._lock(self.wait)}, {', '.join(links)}"
         if self.db.appliers.issuperset(self.chain[-1].ids):
             return sentence(f"replication waits {waits_for}")
         if not self.pools:
@@ -152,7 +186,7 @@ class _Story:
         if root and root.state == "replaying":
             return f"a lock replayed from the primary{f', {code(self.db.primary)}' if self.db.primary else ''}"
         site = holder and holder.checkout.site and f"checked out at {place(holder.checkout.site)}"
-        return ", ".join(facts(_name(self.top.ids[0]), root and root.id != PREPARED and _doing(root), site))
+        return ", ".join(facts(_name(self.top.ids[0]), root and root.id != PREPARED and _doing(self.db, root), site))
 
 
 def _name(session_id: int) -> str:
@@ -173,14 +207,18 @@ def _waiter(session_id: int, session: Session | None) -> str:
     return _a_statement(session) if session and session.takes_strong_lock else _name(session_id)
 
 
-def _doing(session: Session) -> str:
+def _doing(db: DatabaseSnapshot, session: Session) -> str:
     doing = {
         "idle_in_transaction": "idle in a transaction",
         "active": f"running {_a_statement(session)}",
         "waiting": "itself waiting for a lock",
         "unknown": "in a state that cannot be seen",
     }.get(session.state, session.state)
-    return doing if session.seconds is None else f"{doing} for {span(session.seconds)}"
+    if session.seconds is None:
+        return doing
+    if db.idle_error_seconds > 1 and session.state.startswith("idle"):  # It may include the last statement's own wait.
+        return f"{doing} for at most {span(session.seconds)}"
+    return f"{doing} for {span(session.seconds)}"
 
 
 def _quote(session: Session) -> str:
@@ -192,7 +230,7 @@ def _quote(session: Session) -> str:
 
 
 def _suspects(db: DatabaseSnapshot) -> str:
-    named = [f"{_name(one.id)} ({_doing(one)})" for one in suspects(db)]
+    named = [f"{_name(one.id)} ({_doing(db, one)})" for one in suspects(db)]
     return f"Suspects, any of which may be innocent: {listed(named)}." if named else ""
 
 
