@@ -17,7 +17,8 @@ from poolwatch.diagnosis.diagnose import diagnose
 from poolwatch.diagnosis.observation import Observation, Reading
 from poolwatch.model.application import ApplicationSnapshot, OperationSnapshot
 from poolwatch.model.database import DatabaseSnapshot, Down
-from poolwatch.monitor import monitor
+from poolwatch.model.threads import ThreadStack
+from poolwatch.monitor import databases, monitor
 from poolwatch.web.status.report import report
 from tests.diagnosis.snapshots import application, blocked_workers, full_pool, observed, pile_up
 from tests.servers.processes import wait_until
@@ -99,9 +100,20 @@ def test_a_database_that_stops_answering_does_not_hold_up_the_pools(monkeypatch)
         status(server)
         asked = []
         monkeypatch.setattr(FixedTargets, "snapshots", lambda *_, **__: asked.append(1) or asyncio.Event().wait())
-        answer = status_when(server, lambda _: asked)
+        answer = status_when(server, lambda one: asked and one["databases_age_seconds"] > databases.REMEDY_SECONDS)
     assert (asked, kinds(answer)) == ([1], ["lock-pile-up"])
-    assert answer["databases_age_seconds"] > monitor.FIRST_WINDOW_SECONDS
+
+
+def test_stacks_that_were_read_behind_a_lock_go_with_it(impatient, monkeypatch):
+    stuck = [ThreadStack(1, 1, "", "web", ("/app/shop.py:9 in read",), "/app/shop.py:9")]
+    with showing(lambda: CALM, pile_up(range(1, 9)), stacks=lambda: stuck) as server:
+        status_when(server, lambda answer: answer["threads"])
+
+        async def released(*_, **__):
+            return [DatabaseSnapshot("db")]
+
+        monkeypatch.setattr(FixedTargets, "snapshots", released)
+        assert status_when(server, lambda answer: not kinds(answer))["threads"] == []
 
 
 def test_an_application_that_raises_is_blind_and_its_message_stays_out():

@@ -20,8 +20,9 @@ from poolwatch.monitor.sources import Sources
 from poolwatch.monitor.starts import FLAP_SECONDS, Starts
 from poolwatch.web.server import Server
 from tests.diagnosis.snapshots import full_pool
-from tests.servers.exporter import exporter
-from tests.servers.processes import wait_until
+from tests.servers.exporter import POOLWATCH, exporter
+from tests.servers.http import get
+from tests.servers.processes import free_port, running, wait_until
 from tests.servers.prometheus import prometheus_server
 from tests.servers.proxy import dead_port
 from tests.staging.mysql import staged
@@ -77,6 +78,18 @@ def test_serve_exports_a_finding_that_nobody_looked_at_and_a_probe_only_its_own(
         "subject": "two",
         "site": "",
     }
+
+
+def test_guard_exports_no_finding_though_its_endpoint_watches_nothing(tmp_path):
+    address = f"127.0.0.1:{free_port()}"
+    with (
+        dead_port() as port,
+        running(
+            [*POOLWATCH, "guard", f"--db=mysql://u@127.0.0.1:{port}", "--web.listen-address", address], tmp_path / "log"
+        ),
+    ):
+        assert "nothing-watched" in wait_until(lambda: get(f"http://{address}/api/status"), ignoring=OSError)
+        assert "poolwatch_finding" not in get(f"http://{address}/metrics")
 
 
 def test_a_crowd_of_older_connections_from_one_line_does_not_hide_another_lines():

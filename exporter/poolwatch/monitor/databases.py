@@ -18,6 +18,11 @@ _PATIENCE_SECONDS = 0.5
 _FEW_TARGETS = 10  # So few may all be an application's own.
 
 
+def is_lock(finding: Finding) -> bool:
+    """Whether one statement could end it."""
+    return finding.kind == "lock-pile-up" or finding.alternatives
+
+
 class DatabaseSampler:
     def __init__(self, targets: Targets, read_application: Callable[[], Awaitable[Reading]]) -> None:
         self._targets = targets
@@ -61,7 +66,7 @@ class DatabaseSampler:
     def _interval(self, name: str, findings: Sequence[Finding], is_viewed: bool) -> float | None:
         troubles = [one for one in findings if one.is_trouble]
         own = [one for one in troubles if (one.link, one.subject) == ("database", name) and one.kind != "database-down"]
-        if is_viewed and any("lock" in one.kind for one in own):
+        if is_viewed and any(map(is_lock, own)):
             return REMEDY_SECONDS
         if own or (any(one.link != "database" for one in troubles) and len(self._targets.names) <= _FEW_TARGETS):
             return TROUBLE_SECONDS

@@ -12,7 +12,7 @@ from poolwatch.diagnosis.diagnose import diagnose
 from poolwatch.diagnosis.findings import Finding
 from poolwatch.diagnosis.observation import DatabaseReading, Observation, Reading
 from poolwatch.diagnosis.trends import RECENT_SECONDS, WINDOW_SECONDS
-from poolwatch.monitor.databases import DatabaseSampler
+from poolwatch.monitor.databases import REMEDY_SECONDS, DatabaseSampler, is_lock
 from poolwatch.monitor.sources import Sources
 from poolwatch.monitor.stacks import StackSampler
 from poolwatch.monitor.starts import Starts
@@ -87,9 +87,8 @@ class Monitor:
                 self._viewer.clear()
                 self._sampled.set()
                 self._sampled.clear()
-                is_calm = _is_calm(self._latest)
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(CALM_SECONDS if is_calm else REFRESH_SECONDS):
+                    async with asyncio.timeout(_pause(self._latest, is_viewed)):
                         await self._viewer.wait()
         finally:
             self._application.close()
@@ -106,9 +105,9 @@ class Monitor:
                 self.stacks.refresh(seen, findings),
             )
             if any(news):
-                was_locked = _is_locked(findings)
+                was_locked = any(map(is_lock, findings))
                 seen, findings = await self._diagnose()
-                if was_locked and not _is_locked(findings) and self.stacks.samples:
+                if was_locked and not any(map(is_lock, findings)) and self.stacks.samples:
                     self.stacks.samples = []  # They still wait for the database, and would now blame its queries.
                     return await self._diagnose()
             return seen, findings
@@ -145,13 +144,11 @@ class Monitor:
         self._failure = failure
 
 
-def _is_locked(findings: Sequence[Finding]) -> bool:
-    return any(one.kind == "lock-pile-up" for one in findings)
-
-
-def _is_calm(diagnosis: Diagnosis) -> bool:
+def _pause(diagnosis: Diagnosis, is_viewed: bool) -> float:
+    if is_viewed and any(map(is_lock, diagnosis.findings)):
+        return min(REMEDY_SECONDS, REFRESH_SECONDS)
     is_queueing = any(one.now.queued for one in diagnosis.seen.executors)
-    return not (is_queueing or any(finding.is_trouble for finding in diagnosis.findings))
+    return REFRESH_SECONDS if is_queueing or any(one.is_trouble for one in diagnosis.findings) else CALM_SECONDS
 
 
 def worth_keeping(readings: Sequence[Reading]) -> list[Reading]:

@@ -82,7 +82,7 @@ async function poll() {
     if (answer.at !== latest?.at) plots.record(performance.now() / 1000, plotted(answer));
     [latest, heardAt, failure] = [answer, Date.now(), ""];
   }
-  const isLocked = !failure && latest.findings.some(({ kind }) => kind === "lock-pile-up");
+  const isLocked = !failure && latest.findings.some(({ kind, alternatives }) => kind === "lock-pile-up" || alternatives);
   const period = isLocked ? LOCK_PERIOD_MS : PERIOD_MS;
   setTimeout(poll, Math.max(began + period - performance.now(), period / 4));
   renderLive();
