@@ -12,11 +12,12 @@ import waitress
 from aiohttp import web
 from aiohttp.test_utils import TestClient as AiohttpClient
 from aiohttp.test_utils import TestServer as AiohttpServer
-from fastapi import APIRouter, FastAPI
+from fastapi import APIRouter, FastAPI, Request
 from flask import Flask
 from prometheus_client import CollectorRegistry
 from starlette.applications import Starlette
-from starlette.responses import PlainTextResponse
+from starlette.requests import ClientDisconnect
+from starlette.responses import PlainTextResponse, StreamingResponse
 from starlette.routing import Mount, Route
 
 from poolwatch.api.registries import trackers_for
@@ -234,3 +235,78 @@ def test_aiohttp_counts_a_file_as_sent_and_leaves_out_websockets(registry):
     asyncio.run(requests())
 
     assert ended(registry) == {("GET /file", "ok"): 1}
+
+
+def operation(registry):
+    (only,) = (one for one in trackers_for(registry).snapshot().operations if one.in_progress or one.duration.count)
+    return only
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    now = [1000.0]
+    monkeypatch.setattr("poolwatch.tracking.requests.monotonic", lambda: now[0])
+    return now
+
+
+def test_a_wsgi_stream_is_timed_to_its_first_byte(registry, clock):
+    chunks = iter(call_wsgi(registry, iter([b"", b"first", b"last"])))
+    clock[0] += 2
+    assert (next(chunks), operation(registry).oldest_at) == (b"", 1000)
+    assert (next(chunks), operation(registry).oldest_at, operation(registry).in_progress) == (b"first", None, 1)
+    clock[0] += 3600
+    assert (list(chunks), operation(registry).duration.seconds) == ([b"last"], 2)
+
+
+@pytest.mark.parametrize(("media_type", "seconds"), [("text/event-stream", 0), ("text/csv", 60)])
+def test_an_asgi_stream_is_timed_to_its_first_byte_and_events_to_their_headers(registry, clock, media_type, seconds):
+    async def chunks():
+        for _ in range(3):
+            clock[0] += 60
+            yield "data"
+
+    async def app(scope, receive, send):
+        await StreamingResponse(chunks(), media_type=media_type).stream_response(send)
+
+    call_asgi(registry, app)
+    assert operation(registry).duration.seconds == seconds
+
+
+def test_an_aiohttp_stream_is_timed_to_its_first_byte(registry, clock):
+    async def events(request):
+        await (response := web.StreamResponse()).prepare(request)
+        for _ in range(3):
+            clock[0] += 60
+            await response.write(b"data")
+        return response
+
+    async def read():
+        app = web.Application(middlewares=[aiohttp_middleware(registry=registry)])
+        app.add_routes([web.get("/events", events)])
+        async with AiohttpClient(AiohttpServer(app)) as client:
+            return await (await client.get("/events")).read()
+
+    assert (asyncio.run(read()), operation(registry).duration.seconds) == (b"data" * 3, 60)
+
+
+@pytest.mark.parametrize(
+    ("route", "status", "outcome"), [("/readyz", 503, "ok"), ("/readyz", 500, "error"), ("/already", 503, "error")]
+)
+def test_not_ready_is_a_probes_answer(registry, route, status, outcome):
+    call_wsgi(registry, [], status=f"{status} No", route=lambda environ: route)
+    assert ended(registry) == {(f"GET {route}", outcome): 1}
+
+
+def test_an_aborted_upload_is_no_error_though_fastapi_answers_500(registry):
+    api = FastAPI()
+
+    @api.get("/upload")
+    async def upload(request: Request):
+        await request.body()
+
+    async def app(scope, receive, send):
+        await api({**scope, "path": "/upload", "headers": [], "query_string": b""}, receive, send)
+
+    with pytest.raises(ClientDisconnect):
+        call_asgi(registry, app)
+    assert ended(registry) == {("GET /upload", "cancelled"): 1}

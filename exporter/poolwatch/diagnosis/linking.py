@@ -13,10 +13,12 @@ def linked(findings: Sequence[Finding]) -> list[Finding]:
     effects: dict[int, list[Finding]] = {id(one): [] for one in troubles}
     for finding in troubles:
         effects[id(_root(finding, upstream))].append(finding)
-    # What waits for the same thing as some trouble does has no excuse.
-    at_fault = {one.waits_for for one in troubles if one.waits_for}
+    # What waits for the same thing as some trouble does, or holds part of what is in trouble, has no excuse.
+    at_fault = {one.waits_for for one in troubles if one.waits_for} | {(one.link, one.subject) for one in troubles}
     told = [
-        one for one in findings if not one.is_trouble and not (one.severity == "info" and one.waits_for in at_fault)
+        one
+        for one in findings
+        if not one.is_trouble and (one.severity != "info" or at_fault.isdisjoint((one.waits_for, *one.because)))
     ]
     for finding in troubles:
         if symptoms := effects[id(finding)]:

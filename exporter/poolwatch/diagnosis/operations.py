@@ -40,7 +40,7 @@ def operation_findings(seen: Observation, trend: Operation, crowds: Crowds, *, i
     )
     if not failing and (is_a_hog or not state):
         if pace and not is_a_hog and operation.name != UNROUTED:
-            yield _excused(operation.name, pace, runs[0].key if runs else "")
+            yield _excused(seen, operation.name, pace, runs[0].key if runs else "")
         return
     crowd = blamed(runs) if pace else None
     site, suspect, advice = _database_suspect(seen, crowds, failed) if failing else ("", "", "")
@@ -105,7 +105,9 @@ def _slowed_by(seen: Observation, trend: Operation, crowd: Crowd | None, state: 
     ]
 
 
-def _excused(name: str, pace: Sequence[str], waits_for: str) -> Finding:
+def _excused(seen: Observation, name: str, pace: Sequence[str], waits_for: str) -> Finding:
+    held = (one for pool in seen.connection_pools for one in pool.now.checkouts if one.operation == name)
+    servers = (seen.servers.get(one.session.address) for one in held if one.session)
     return Finding(
         "operation-long",
         "info",
@@ -115,13 +117,14 @@ def _excused(name: str, pace: Sequence[str], waits_for: str) -> Finding:
         f"Operation {code(name)} takes long, which is taken to be its nature",
         " ".join((*pace, "It streams, waits for news, or has not been quicker since the process started.")),
         [Step("If it should be quick, this is an incident: start from what its runs wait for.")],
+        because=tuple(("database", db.target) for db in servers if db),
         waits_for=waits_for,
     )
 
 
 def _database_suspect(seen: Observation, crowds: Crowds, failed: Failures) -> tuple[str, str, str]:
     """Beside a database's errors, what this program does to it: a line, that in words, and advice."""
-    if not failed.is_database_error:
+    if not failed.is_database_error or any(db.down and db.down.reason != "full" for db in seen.databases.snapshots):
         return "", "", ""
     pools = [one for one in seen.connection_pools if one.now.serves == "database"]
     if (idle := sum(one.now.idle or 0 for one in pools)) >= _MANY_CONNECTIONS:
@@ -133,7 +136,8 @@ def _database_suspect(seen: Observation, crowds: Crowds, failed: Failures) -> tu
         holder = crowds.of(filter(None, [crowds.by_key.get(oldest.holder)]))
         doing = f", and its holder {holder[0].doing(many=False)}{holder[0].where}" if holder else ""
         return oldest.site, f"A connection taken at {place(oldest.site)} has been held for {span(age)}{doing}.", advice
-    if unmoved := crowds.unmoved():
+    # A pipe is how a pool's idle child waits for work.
+    if unmoved := [one for one in crowds.unmoved() if one.kind != "file"]:
         return unmoved[0].site, f"One of these may hold a transaction open: {story(unmoved, 'unmoved thread')}", advice
     return "", "", ""
 

@@ -81,6 +81,7 @@ async def _record(handler: Handler, registry: Registry, web_request: Any) -> Any
     if body is None or isinstance(body, bytes) or response.prepared:
         request.end()
     else:
+        request.answer()
         _end_with_task(request, response)
     return response
 
@@ -101,8 +102,25 @@ def _end_with_task(request: Request, response: Any) -> None:
         task.add_done_callback(end)
 
 
+def _hook_write(call: Function) -> Function:
+    def write(self: Any, data: Any) -> Any:
+        if request := CURRENT.get():
+            request.answer()
+        return call(self, data)
+
+    return write
+
+
+def _follow_streams() -> None:
+    from aiohttp.web_response import StreamResponse
+
+    patch(StreamResponse, "write", _hook_write)
+
+
 def middleware(registry: Registry) -> Callable[..., Awaitable[Any]]:
     from aiohttp import web
+
+    _follow_streams()
 
     @web.middleware
     async def recording(request: Any, handler: Handler) -> Any:
@@ -124,6 +142,7 @@ def _record_requests(module: Any) -> None:
         return recorded
 
     PROCESS.records_requests = True
+    _follow_streams()
     patch(module.Application, "_handle", hook)
 
 

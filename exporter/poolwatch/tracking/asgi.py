@@ -14,6 +14,7 @@ Send = Callable[[Any], Awaitable[None]]
 Method = Callable[[Any, Scope, Receive, Send], Awaitable[None]]
 
 _BODIES = ("http.response.body", "http.response.pathsend", "http.response.zerocopysend")
+_EVENTS, _TEXT_EVENTS = ((b"content-type", b"text/event-stream" + end) for end in (b"", b"; charset=utf-8"))
 
 
 def recording(call: Method, registry_of: Callable[[Any], Registry]) -> Method:
@@ -38,13 +39,18 @@ def recording(call: Method, registry_of: Callable[[Any], Registry]) -> Method:
             kind = message["type"]
             if kind == "http.response.start":
                 request.status = message["status"]
+                if type(headers := message.get("headers")) is list and (_EVENTS in headers or _TEXT_EVENTS in headers):
+                    request.answer()  # Its first event may be hours away.
             try:
                 await send(message)
             except OSError:  # How a server says that the connection has closed.
                 client_left = True
                 raise
-            if kind in _BODIES and not message.get("more_body"):
-                request.end()  # Background tasks run after this, and are not the request's.
+            if kind in _BODIES:
+                if not message.get("more_body"):
+                    request.end()  # Background tasks run after this, and are not the request's.
+                else:
+                    request.answer()
 
         CURRENT.set(request)
         try:

@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 UNMATCHED = "unmatched"  # It ended with no route.
 
 _METHODS = frozenset(("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "TRACE", "QUERY"))
-_METHOD_NOT_ALLOWED = 405
+_METHOD_NOT_ALLOWED, _UNAVAILABLE = 405, 503
+# "Not ready" is such a route's answer, and whoever asks acts on it.
+_PROBES = frozenset(("health", "healthcheck", "healthz", "live", "liveness", "livez", "readiness", "ready", "readyz"))
+_ABORTED_UPLOADS = ("starlette.ClientDisconnect", "django.UnreadablePostError")  # Both answer 500, to nobody.
 
 _STARTED_AT = PROCESS.requests
 # Not a key of the environ or scope, which programs copy, compare and serialise.
@@ -31,6 +34,7 @@ RouteFinder = Callable[[], str | None]
 
 class Request:
     __slots__ = (
+        "answered_at",
         "carrier",
         "error",
         "find_own_route",
@@ -55,6 +59,7 @@ class Request:
         self.carrier = carrier
         self.mounts = ""  # The prefix of the routes inside the applications that it has passed through.
         self.status = 0
+        self.answered_at = 0.0  # When a stream sent its first byte. How long it then stays open is no latency.
         self.owner = current_owner()
         # The last task that it gave to an executor, which it must not keep alive.
         self.subtask: tuple[ExecutorTracker, Callable[[], object]] | None = None
@@ -69,6 +74,9 @@ class Request:
     @property
     def is_open(self) -> bool:
         return self in _STARTED_AT
+
+    def answer(self) -> None:
+        self.answered_at = self.answered_at or monotonic()
 
     def queued_in(self) -> "ExecutorTracker | None":
         subtask = self.subtask
@@ -91,19 +99,20 @@ class Request:
         started_at = _STARTED_AT.pop(self, None)
         if started_at is None:
             return
+        tracker = self.tracker(UNMATCHED)
+        self.name = tracker.name
         if self.status >= 500:
-            outcome = ERROR
+            is_probe = self.status == _UNAVAILABLE and self.name.rstrip("/").rpartition("/")[2] in _PROBES
+            outcome = OK if is_probe else CANCELLED if self.error in _ABORTED_UPLOADS else ERROR
         elif abandoned or (error is not None and outcome_of(error) == CANCELLED):
             outcome = CANCELLED
         else:
             outcome = OK if error is None and self.status else ERROR  # With no status, the server answers 500.
-        tracker = self.tracker(UNMATCHED)
-        self.name = tracker.name
         if outcome == ERROR:
             tracker.errors.add(class_name(error) if error else self.error or f"HTTP {self.status}")
             if self.starved_by:
                 tracker.starved_by.add(self.starved_by)
-        tracker.runs.timings.add(monotonic() - started_at, outcome)
+        tracker.runs.timings.add((self.answered_at or monotonic()) - started_at, outcome)
         # A copied context may keep this for long.
         self.subtask = self.carrier = self.find_route = self.find_own_route = None
 
@@ -130,10 +139,13 @@ def _label(name: str) -> str:
 
 def requests_under_way(registry: "Registry | None") -> list[OperationSnapshot]:
     """Those of one registry, or with None of all."""
-    starts: dict[str, list[float]] = {}
+    starts: dict[str, list[float]] = {}  # A stream's is 0.
     for request, started_at in _STARTED_AT.copy().items():
         if registry is None or request.registry is registry:
             name = request.tracker(UNROUTED).name
             if request.is_open:
-                starts.setdefault(name, []).append(started_at)
-    return [OperationSnapshot(name, 1, in_progress=len(each), oldest_at=min(each)) for name, each in starts.items()]
+                starts.setdefault(name, []).append(0.0 if request.answered_at else started_at)
+    return [
+        OperationSnapshot(name, 1, in_progress=len(each), oldest_at=min(filter(None, each), default=None))
+        for name, each in starts.items()
+    ]

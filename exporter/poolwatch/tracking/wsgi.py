@@ -72,6 +72,8 @@ class _Body:
     def __iter__(self) -> Iterator[bytes]:
         try:
             for chunk in self._body:
+                if chunk and not self._sent:
+                    self._request.answer()
                 self._sent += len(chunk)
                 yield chunk
         except GeneratorExit:
