@@ -198,3 +198,11 @@ def test_tables_that_differ_only_in_case_or_hold_odd_characters_stay_apart(sight
     sighted.session("BEGIN", "SELECT * FROM orders")
     series = exposition(look(sighted.server)).series("db_root_blocker_session_id")
     assert {one.labels["table"]: one.value for one in series} == holders
+
+
+def test_the_holder_that_stops_the_truncation_of_a_partition_is_found(sighted):
+    sighted.execute("ALTER TABLE orders PARTITION BY HASH (id) PARTITIONS 2")
+    holder = sighted.session("BEGIN", "SELECT * FROM orders")
+    sighted.block("ALTER TABLE orders TRUNCATE PARTITION p0")
+    sighted.crowd(3)
+    assert roots(look(sighted.server)) == {(holder, "metadata", "orders", 4)}

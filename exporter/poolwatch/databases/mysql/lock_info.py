@@ -62,6 +62,8 @@ def _table_requests(statement: str, tables: list[Table], held: dict[Key, str]) -
     keys = [("TABLE", *table) for table in tables]
     if upper.startswith(("DROP", "RENAME", "TRUNCATE")) and " INDEX " not in upper:
         wanted = [modes.X] * len(keys)
+    elif upper.startswith("ALTER") and " TRUNCATE PARTITION " in upper:
+        wanted = [modes.X]  # Unlike other ALTERs, it asks for this from the start.
     elif upper.startswith("LOCK"):
         # It opens every table first. Only then does it keep writers from those that it reads.
         locks = list(zip(keys, _LOCK_TYPE.findall(upper), strict=False))
