@@ -82,3 +82,10 @@ def test_a_version_that_is_too_old_is_refused_at_the_start(capsys):
     with postgresql_server(flavour="postgresql-13") as server:
         assert main(["check", "--db", server.monitor_url]) == 1
     assert "poolwatch reads 14 and newer" in capsys.readouterr().out
+
+
+def test_an_older_transaction_that_had_no_snapshot_when_replay_stopped_is_not_suspected(stage, replica, reader_of):
+    replica.session("BEGIN", "SELECT 1")
+    report = frozen_replay(stage, replica)
+    db = reader_of(replica.monitor_url).snapshot()
+    assert ([one.session_id for one in db.locks.roots], suspects(db)) == ([report], [])

@@ -16,7 +16,9 @@ SELECT pid, wait_event, wait_event LIKE 'RecoveryConflict%' OR wait_event_type =
 FROM pg_stat_get_activity(NULL) WHERE backend_type = 'startup'
 """
 _TRANSACTIONS = """
-SELECT pid, datid, age(backend_xmin), date_part('epoch', now() - xact_start) FROM pg_stat_get_activity(NULL)
+SELECT pid, datid, age(backend_xmin), date_part('epoch', now() - xact_start),
+    CASE WHEN state LIKE 'idle%' THEN date_part('epoch', now() - state_change) ELSE 0 END
+FROM pg_stat_get_activity(NULL)
 WHERE backend_type = 'client backend' AND xact_start IS NOT NULL AND pid <> pg_backend_pid() ORDER BY xact_start
 """
 
@@ -33,6 +35,7 @@ class _Reader(NamedTuple):
     database: int
     snapshot_age: int | None  # In transactions. None between statements, unless it keeps one snapshot throughout.
     seconds: float
+    idle_seconds: float
 
 
 class Standby:
@@ -55,7 +58,10 @@ class Standby:
         at_least = max(self._looked_at - self._first_seen, 0)
         readers = [one for one in map(_Reader._make, connection.query(_TRANSACTIONS)) if one.seconds >= at_least]
         # The wait is not timed. It began after the last look without it, the last commit replayed, and its cause.
-        seconds = min(monotonic() - self._began_after, behind or inf, readers[0].seconds if readers else at_least)
+        at_most = min(monotonic() - self._began_after, behind or inf)
+        if event == "RecoveryConflictSnapshot":  # One that has had no snapshot since before then is not waited for.
+            readers = [one for one in readers if one.snapshot_age is not None or one.idle_seconds <= at_most] or readers
+        seconds = min(at_most, readers[0].seconds if readers else at_least)
         blockers = _certain(readers) if event == "RecoveryConflictSnapshot" else ()
         suspects = () if blockers else tuple(one.pid for one in readers)
         wait = LockWait("recovery", "", "", (pid,), max(seconds, at_least), blockers, suspects)
