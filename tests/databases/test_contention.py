@@ -5,6 +5,7 @@ import json
 import pytest
 
 from poolwatch.cli.main import main
+from poolwatch.diagnosis import thresholds
 from tests.conftest import MYSQL_FLAVOURS
 from tests.databases.mysql.looking import exposition, roots
 from tests.databases.readers import look_until, watching
@@ -73,3 +74,23 @@ def test_a_storm_of_timeouts_is_a_finding_though_too_few_wait_for_a_pile_up(any_
         with lock_timeout_storm(stage, clients=8):
             (finding,) = look_until(look, "lock-timeout-storm").troubles
     assert finding.role == "cause"
+
+
+def test_a_crowd_behind_a_standing_deadlock_is_no_hot_row_and_one_look_says_so(request, capsys, monkeypatch):
+    monkeypatch.setattr(thresholds, "DB_LOCK_WAIT_SECONDS", 600)
+    with postgresql.staged(request.getfixturevalue("postgresql")) as stage:
+        stage.execute(f"ALTER DATABASE {stage.database} SET deadlock_timeout = '10min'")
+        bump = "UPDATE orders SET n = n + 1 WHERE id = {}".format
+        one, other = (stage.session("BEGIN", bump(row)) for row in (1, 2))
+        stage.block(bump(2), session=one)
+        stage.block(bump(1), session=other)
+        stage.row_waiters(10)
+        with watching(stage.monitor_url) as look:
+            (finding,) = look().troubles
+            main(["blockers", "--db", stage.monitor_url])
+            monkeypatch.setattr(thresholds, "DB_LOCK_WAIT_SECONDS", 0)
+            (lasting,) = look_until(look, "lock-pile-up").troubles
+    assert "pg_cancel_backend" in lasting.steps[0].statement
+    assert finding.kind == "deadlock-storm"
+    assert finding.story.startswith("2 sessions are deadlocked now, and 12 wait for rows.")
+    assert f"DEADLOCK, sessions {min(one, other)}, {max(one, other)} wait" in capsys.readouterr().out

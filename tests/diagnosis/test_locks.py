@@ -215,3 +215,12 @@ def test_the_headline_names_the_table_that_the_root_holds_and_the_story_both():
     [top] = findings(server([Session(1, "app", "idle_in_transaction")], waits))
     assert top.headline == "4 sessions on `db` wait for a row lock on `s.branches`"
     assert "on `s.tellers`, behind session 2, behind a row lock on `s.branches`, behind session 1" in top.story
+
+
+def test_a_hot_row_that_a_few_of_this_programs_threads_wait_long_for_is_told_with_the_work_done_under_it():
+    pool = full_pool((1, 2, 3, 4), waiters=0, oldest_waiter_at=None)
+    pool = replace(pool, checkouts=tuple(replace(one, holder=(7, one.session.id)) for one in pool.checkouts))
+    db = server(waits=[LockWait("row", "shop", "stock", (1, 2, 3), 6, turnover=0.5)])
+    top, *_ = findings(db, pool, stacks=[*THREE_WAITING, thread(4, Wait("sleep"))])
+    assert (top.kind, "Its likely holder sleeps, at `views.py:9`" in top.story) == ("hot-row", True)
+    assert "before the call at `views.py:9`" in top.steps[-1].text

@@ -13,13 +13,14 @@ from poolwatch.diagnosis.lock_tree import (
     Node,
     commonest_statement,
     identity,
+    is_deadlocking,
     lock_name,
     lock_tree,
     pile_ups,
     suspects,
     walk,
 )
-from poolwatch.diagnosis.remedies import HOT_ROW_ADVICE, Remedy, remedies
+from poolwatch.diagnosis.remedies import DEADLOCK_ADVICE, HOT_ROW_ADVICE, Remedy, remedies
 from poolwatch.diagnosis.words import count, rate
 from poolwatch.model.database import PREPARED, DatabaseSnapshot, LockWait
 
@@ -65,7 +66,13 @@ def _report(db: DatabaseSnapshot) -> Iterator[str]:
         yield f"Sessions waiting: {', '.join(waiting)}."
     else:
         yield "No waiting session can be seen." if blind_spots else "No session is waiting for a lock."
-    for depth, node in walk(lock_tree(db)):
+    if is_deadlocking(db):
+        cycle = ", ".join(map(str, sorted(db.locks.deadlocked)))
+        yield from ("", f"DEADLOCK, sessions {cycle} wait for each other's rows until the server rolls one back")
+        yield from (f"  {advice}" for advice in DEADLOCK_ADVICE)
+    for depth, node in walk(
+        [one for one in lock_tree(db) if not (one.wait and one.wait.turnover and is_deadlocking(db))]
+    ):
         if depth == 0:
             yield ""
         yield from _hot_row_lines(db, node.wait) if node.wait and node.wait.turnover else _lines(node, depth)

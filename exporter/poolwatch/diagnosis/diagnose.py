@@ -31,7 +31,11 @@ def diagnose(seen: Observation, earlier: Sequence[Finding] = ()) -> list[Finding
             found.append(down_finding(db.target, db.down))
             continue
         held = holders.by_target[db.target]
-        queues = [*lock_findings(seen, db, held), *hot_row_findings(db, held), *pooler_findings(seen, db, holders)]
+        queues = [
+            *lock_findings(seen, db, held),
+            *hot_row_findings(seen, db, held),
+            *pooler_findings(seen, db, holders),
+        ]
         locked = bool(queues)
         found += (*queues, *storm_findings(db, locked=locked), connections_finding(seen, db, locked=locked))
         found += own_slow_queries(seen, crowds, db, list(database_findings(db, locked=locked)), locked=locked)

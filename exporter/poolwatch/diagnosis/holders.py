@@ -1,12 +1,19 @@
 """Pooled connections, each matched with its session on a watched server."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from poolwatch.diagnosis import thresholds
+from poolwatch.diagnosis.crowds import Crowd, Crowds
+from poolwatch.diagnosis.findings import Step
 from poolwatch.diagnosis.observation import DatabaseReading, Observation
-from poolwatch.diagnosis.words import code, listed, share, wait
+from poolwatch.diagnosis.words import code, listed, place, share, wait
 from poolwatch.model.application import Checkout, ConnectionPoolSnapshot
 from poolwatch.model.database import DatabaseSnapshot, Session
+
+# A lock must be named by the time that its waiters count as stalled, and MySQL rounds ages down to whole seconds.
+OWN_WAIT_SECONDS = thresholds.EXECUTOR_QUEUE_WAIT_SECONDS - 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,3 +62,23 @@ def workers_waiting(seen: Observation, pool: str) -> str:
     ]
     total = sum(one.workers_waiting_for[pool] for one in executors)
     return f"{listed(groups)} {wait(total)} for pool {code(pool)}" if groups else ""
+
+
+def work_of(seen: Observation, is_wanted: Callable[[Checkout], bool]) -> Crowd | None:
+    """What most holders of these connections do now, other than talk to their server."""
+    crowds = Crowds(seen)
+    held = (one for pool in seen.connection_pools for one in pool.now.checkouts if is_wanted(one))
+    stacks = (
+        stack
+        for one in held
+        if (stack := crowds.by_key.get(one.holder))
+        and (stack.since or 0) <= one.since  # Or else its thread has gone on to other work.
+        and not (one.session and stack.wait.peer == one.session.address)
+    )
+    return next(iter(crowds.of(stacks)), None)
+
+
+def cure(holder: Crowd | None) -> list[Step]:
+    if not holder or not holder.site or holder.is_idle:
+        return []
+    return [Step(f"For a lasting cure, end the transaction before the call at {place(holder.site)}.")]

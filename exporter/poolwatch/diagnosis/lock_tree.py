@@ -4,7 +4,9 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import inf
 
+from poolwatch.diagnosis import thresholds
 from poolwatch.diagnosis.findings import facts
 from poolwatch.diagnosis.words import count
 from poolwatch.model.database import DatabaseSnapshot, LockKind, LockWait, Session
@@ -37,6 +39,11 @@ class PileUp:
             self.chain.append(max(self.chain[-1].children, key=lambda node: len(node.ids) + node.held_up))
         assert self.chain[-1].wait
         self.wait: LockWait = self.chain[-1].wait
+
+    @property
+    def is_part_of_a_storm(self) -> bool:
+        """Of deadlocks, for which no session is to blame."""
+        return self.kinds == {"row"} and self.db.locks.deadlocked.issuperset(self.top.ids) and is_deadlocking(self.db)
 
     @property
     def root_wait(self) -> LockWait:
@@ -103,6 +110,17 @@ def lock_tree(db: DatabaseSnapshot) -> list[Node]:
 
 def hot_rows(db: DatabaseSnapshot) -> list[LockWait]:
     return [wait for wait in db.locks.waits if wait.turnover]
+
+
+def is_deadlocking(db: DatabaseSnapshot) -> bool:
+    """A crowd waits for rows while a deadlock stands, and no lasting holder explains most of it."""
+    ages = (db.sessions[one].seconds or 0 for one in db.locks.deadlocked)
+    # The last to wait closed the cycle. One that the server is slow to break has roots like any pile-up.
+    if min(ages, default=inf) > thresholds.DB_LOCK_WAIT_SECONDS:
+        return False
+    waiters = db.locks.by_kind.get("row", 0)
+    explained = frozenset().union(*(one.waiters for one in db.locks.roots if one.session_id not in db.locks.deadlocked))
+    return waiters >= thresholds.DB_LOCK_WAITERS and 2 * len(explained) < waiters
 
 
 def commonest_statement(db: DatabaseSnapshot, wait: LockWait) -> str:

@@ -6,9 +6,9 @@ from functools import cached_property
 from itertools import islice, takewhile
 
 from poolwatch.diagnosis import thresholds
-from poolwatch.diagnosis.crowds import Crowd, Crowds
+from poolwatch.diagnosis.crowds import Crowd
 from poolwatch.diagnosis.findings import Finding, Step, facts, severity
-from poolwatch.diagnosis.holders import Holder, workers_waiting
+from poolwatch.diagnosis.holders import OWN_WAIT_SECONDS, Holder, cure, work_of, workers_waiting
 from poolwatch.diagnosis.lock_tree import PileUp, identity, lock_name, pile_ups, suspects
 from poolwatch.diagnosis.observation import Observation
 from poolwatch.diagnosis.remedies import COST_WORDS, MAX_SHOWN, remedies
@@ -19,8 +19,6 @@ from poolwatch.model.threads import ThreadStack
 _MAX_PILE_UPS = 5  # Of one server.
 _MAX_LINKS = 3
 _FORMING_SECONDS = 1.0  # A crowd that has stood this long is shown before it would page anyone.
-# It must be named by the time that its waiters count as stalled, and MySQL rounds ages down to whole seconds.
-_OWN_WAIT_SECONDS = thresholds.EXECUTOR_QUEUE_WAIT_SECONDS - 1
 _FIND_THE_ROOT = "Find what holds the lock, and let it finish. Hold back schema changes until then."
 _SHED = "Shed the traffic that takes this lock. With fewer waiters, the blocker can be read without harm."
 _WITH_NO_ROOT = {"row": _SHED, "recovery": "Ask the owners of the oldest transactions to end them, the oldest first."}
@@ -68,10 +66,12 @@ class _Story:
 
     @property
     def matters(self) -> bool:
+        if self.pile_up.is_part_of_a_storm:
+            return False
         long = self.oldest > thresholds.DB_LOCK_WAIT_SECONDS
         long |= self.replication_seconds > thresholds.DB_REPLICATION_WARNING_SECONDS
         is_forming = self.crowded and self.oldest >= _FORMING_SECONDS
-        return long or self.starves_a_pool or is_forming or self._own_wait_seconds() >= _OWN_WAIT_SECONDS
+        return long or self.starves_a_pool or is_forming or self._own_wait_seconds() >= OWN_WAIT_SECONDS
 
     def _own_wait_seconds(self) -> float:
         """0 unless this program is among the waiters. Its sockets tell how long, even if the server's word is old."""
@@ -91,13 +91,10 @@ class _Story:
         root = self.top.session
         if not (root and root.state.startswith("idle") and (holder := self.holders.get(root.id))):
             return None
-        crowds, checkout = Crowds(self.seen), holder.checkout
-        stack = crowds.by_key.get(checkout.holder)
-        held_now = ((one.holder, one.since) for pool in self.seen.connection_pools for one in pool.now.checkouts)
-        # The connection may have gone back since the server was read, or its thread on to other work.
-        if not stack or (checkout.holder, checkout.since) not in held_now or (stack.since or 0) > checkout.since:
-            return None
-        return next(iter(crowds.of([stack])), None)
+        # It may have gone back since the server was read.
+        return work_of(
+            self.seen, lambda one: (one.holder, one.since) == (holder.checkout.holder, holder.checkout.since)
+        )
 
     @property
     def is_critical(self) -> bool:
@@ -116,8 +113,7 @@ class _Story:
         lock = self._lock(self.pile_up.root_wait)
         stale = self.replication and f"Replication has stood for {span(self.replication_seconds)}, so reads are stale."
         steps = [Step(one.text, one.statement, one.loses_work) for one in choices]
-        if (holder := self._root_holder) and holder.site and not holder.is_idle:
-            steps.append(Step(f"For a lasting cure, end the transaction before the call at {place(holder.site)}."))
+        holder = self._root_holder
         doing = holder and f"The holder of that connection {holder.doing(many=False)}{holder.where}."
         return Finding(
             "replication-blocked" if is_replication else "lock-pile-up",
@@ -127,7 +123,7 @@ class _Story:
             db.target,
             f"{f'Replication on {code(db.target)} waits' if is_replication else who} for {lock}",
             " ".join(facts(self._story(), doing, stale, release and f"To release it: {release}.")),
-            steps or [Step(_WITH_NO_ROOT.get(self.wait.kind, _FIND_THE_ROOT))],
+            [*steps, *cure(holder)] or [Step(_WITH_NO_ROOT.get(self.wait.kind, _FIND_THE_ROOT))],
             facts(
                 f"The longest wait is {span(self.oldest)}.",
                 not self.top.ids and _suspects(db),

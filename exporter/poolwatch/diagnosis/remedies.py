@@ -30,6 +30,11 @@ HOT_ROW_ADVICE = (
     "Then write the row last in its transaction, with no slow call before the commit; or spread it over several rows.",
 )
 
+DEADLOCK_ADVICE = (
+    "Run fewer of these transactions at once, and have retries back off. Ending a session will not help.",
+    "Then have every transaction take its rows in the same order.",
+)
+
 _Harm = tuple[Cost, str]
 _BACKUP_FAILS: _Harm = Cost.BACKUP, "It is a backup, which fails, and must be run again."
 
@@ -64,7 +69,7 @@ _BY_DESIGN = Remedy(
 def remedies(pile_up: PileUp, *, proven_harmful: bool = False) -> list[Remedy]:
     """Alternatives, the cheapest first. `proven_harmful` is for a caller that sees requests wait behind it."""
     db = pile_up.db
-    if (dialect := db.dialect) is None:
+    if (dialect := db.dialect) is None or pile_up.is_part_of_a_storm:
         return []
     found = list(_for_blocking_ddl(pile_up, dialect))
     for root in pile_up.roots:

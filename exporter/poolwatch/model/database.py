@@ -126,6 +126,7 @@ class Locks:
     roots: tuple[RootBlocker, ...] = ()
     partial_waiters: Mapping[LockKind, int] = field(default_factory=dict)  # In its place, the kinds that are seen.
     transactions: Mapping[int, Transaction] = field(default_factory=dict)  # By session, of those in row waits.
+    deadlocked: frozenset[int] = frozenset()  # In a cycle of row waits, which the server has yet to break.
 
     @property
     def by_kind(self) -> Mapping[LockKind, int]:

@@ -123,7 +123,10 @@ class Collector:
             found = Locks(counts, {kind: 0.0 for kind, count in counts.items() if not count})
         if queued := {one for wait in waits if wait.kind == "row" for one in wait.sessions + wait.blockers}:
             transactions = run("transactions", lambda: activity.read_transactions(connection, queued, locks_read_at))
-            found = replace(found, transactions=transactions or {})
+            # A root that itself waits is in a cycle, which stands until deadlock_timeout.
+            waiting = {one for wait in waits if wait.kind == "row" for one in wait.sessions}
+            cycle = frozenset(one.session_id for one in found.roots if one.kind == "row") & waiting
+            found = replace(found, transactions=transactions or {}, deadlocked=cycle)
         if replay:
             db = replace(db, appliers=replay.appliers, primary=replay.primary)
         if summary and {"sessions", "activity"} <= seen:
