@@ -26,7 +26,9 @@ _KIND = re.compile(
 )
 _TOKEN = re.compile(r"""(?:`(?>(?:[^`]|``)*)`|"(?>(?:[^"]|"")*)"|[\w$]++)|\S""")
 _BEFORE_TABLE = {"FROM", "JOIN", "STRAIGHT_JOIN", "INTO", "UPDATE", "TABLE", "TABLES", "TRUNCATE", "INSERT", "REPLACE"}
-_MODIFIERS = {"IF", "NOT", "EXISTS", "ONLY", "IGNORE", "LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "LATERAL"}
+_MODIFIERS = {
+    *("IF", "NOT", "EXISTS", "ONLY", "IGNORE", "LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "LATERAL", "CONCURRENTLY"),
+}
 _AFTER_TABLES = {
     *("WHERE", "SET", "GROUP", "ORDER", "HAVING", "LIMIT", "UNION", "SELECT", "VALUES", "VALUE", "WITH", "FOR"),
     *("WINDOW", "RETURNING", "ADD", "DROP", "MODIFY", "CHANGE", "ALTER", "RENAME", "ENGINE", "ALGORITHM", "FORCE"),

@@ -227,3 +227,10 @@ def test_deadlocks_are_counted_and_the_count_outlives_their_database(postgresql,
         stage.connections[second].close()
         wait_until(lambda: reader.snapshot().deadlocks == before + 1, interval=0.3)
     assert reader.snapshot().deadlocks == before + 1
+
+
+def test_a_concurrent_reindex_waits_over_the_table_that_it_names(stage, reader_of):
+    writer = stage.session("BEGIN", "UPDATE orders SET n = 1")
+    stage.block("REINDEX TABLE CONCURRENTLY public.orders")
+    (wait,) = reader_of(stage.monitor_url).snapshot(detail=True).locks.waits
+    assert (wait.schema, wait.table, wait.blockers) == ("public", "orders", (writer,))

@@ -26,6 +26,7 @@ from poolwatch.model.database import (
     Dialect,
     LockKind,
     Locks,
+    LockWait,
     Session,
     Source,
     TaskTableSample,
@@ -116,7 +117,8 @@ class Collector:
 
         waits = [replace(wait, blockers=tuple(sessions.keys() & wait.blockers)) for wait in conflicts]
         if table:
-            waits += table.waits(self._table_names.names(relations, processes or {}), sessions)
+            names = self._table_names.names(relations, processes or {})
+            waits += (_with_table(one, sessions) for one in table.waits(names, sessions))
         if table or (counts and not any(counts.values())):
             found = locks_from(waits, (*locks.KINDS, "recovery") if replay else locks.KINDS)
         else:
@@ -199,3 +201,13 @@ def _sessions(
                 judged=pid in wanted or not waits,
             )
     return sessions
+
+
+def _with_table(wait: LockWait, sessions: Mapping[int, Session]) -> LockWait:
+    """A concurrent build waits for transactions, and only its statement says over which table."""
+    if wait.table or wait.kind != "metadata" or len(wait.sessions) > 1:
+        return wait
+    session = sessions.get(wait.sessions[0])
+    if not (session and session.table[1] and "CONCURRENTLY" in session.statement.upper()):
+        return wait
+    return replace(wait, schema=session.table[0], table=session.table[1])
