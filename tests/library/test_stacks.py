@@ -1,4 +1,6 @@
 import gc
+import subprocess
+import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -56,3 +58,39 @@ def test_reading_stacks_keeps_no_variable_alive(gate):
         assert held() is None or not has_gil()
     finally:
         gc.enable()
+
+
+BUSY_WITH_GARBAGE = """
+import _thread, gc, time
+from poolwatch.runtime import live_frames
+
+class Garbage:
+    def __init__(self):
+        self.cycle = self
+
+    def __del__(self):
+        if gate.locked():
+            gate.release()
+            time.sleep(0.05)  # The other thread returns from its frames, and ends.
+
+def recurse(depth):
+    return recurse(depth - 1) if depth else (ready.release(), gate.acquire())
+
+for allocations in range(1, 12):
+    gate, ready = _thread.allocate_lock(), _thread.allocate_lock()
+    gate.acquire(), ready.acquire()
+    thread = _thread.start_new_thread(recurse, (600,))
+    ready.acquire()
+    gc.collect()
+    Garbage()
+    gc.set_threshold(allocations)
+    live_frames.callers(live_frames.tops().get(thread))
+    gc.set_threshold(700)
+    gc.collect()
+print(gc.isenabled())
+"""
+
+
+def test_a_collection_that_lets_other_threads_run_cannot_crash_or_hang_a_sample():
+    done = subprocess.run([sys.executable, "-c", BUSY_WITH_GARBAGE], capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stdout) == (0, "True\n"), done.stderr

@@ -12,6 +12,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from poolwatch.hooks.patching import HOOK_FILE
+from poolwatch.runtime import live_frames
 from poolwatch.tracking.call_sites import describe
 
 _MAX_FRAMES = 150
@@ -25,7 +26,7 @@ class Frames:
     def variables(self, start: int) -> Iterator[list[object]]:
         """Those of each frame from `start` on, innermost first. They are searched for a socket, and never shown."""
         for holder in reversed(self.holders[start:]):
-            yield [holder.f_locals.get("self")] if isinstance(holder, FrameType) else gc.get_referents(holder)
+            yield [live_frames.self_of(holder)] if isinstance(holder, FrameType) else gc.get_referents(holder)
 
 
 @lru_cache(8192)
@@ -41,12 +42,7 @@ def _frames(pairs: list[tuple[FrameType, Any]]) -> Frames:
 
 
 def of_frame(frame: FrameType | None) -> Frames:
-    """Without the GIL, following another thread's frames while it runs can crash the interpreter."""
-    pairs: list[tuple[FrameType, Any]] = []
-    while frame is not None and len(pairs) < _MAX_FRAMES:
-        pairs.append((frame, frame))
-        frame = frame.f_back
-    return _frames(pairs[::-1])
+    return _frames([(one, one) for one in reversed(live_frames.callers(frame, _MAX_FRAMES))])
 
 
 def of_coroutine(awaited: Any) -> Frames:

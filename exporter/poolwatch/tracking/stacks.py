@@ -13,6 +13,7 @@ from typing import Any
 
 from poolwatch.model.application import UNROUTED
 from poolwatch.model.threads import ThreadStack, Wait
+from poolwatch.runtime import live_frames
 from poolwatch.runtime.gil import has_gil
 from poolwatch.runtime.process import PROCESS
 from poolwatch.tracking import frames, syscalls
@@ -213,7 +214,7 @@ def _handed_on(own: ThreadStack, helpers: list[ThreadStack]) -> ThreadStack:
 
 def read_stacks(registry: Registry | None = None) -> list[ThreadStack]:
     """Every thread, with what that registry knows of it."""
-    threads: dict[int, Any] = sys._current_frames() if has_gil() else frames.dumped()
+    threads: dict[int, Any] = live_frames.tops() if has_gil() else frames.dumped()
     try:
         return list(_Sample(registry or process_registry(), threads).stacks())
     finally:

@@ -2,8 +2,6 @@
 
 import gc
 import inspect
-import sys
-import traceback
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -11,6 +9,7 @@ from typing import Any
 from poolwatch.hooks.patching import require
 from poolwatch.integrations.concurrent import tasks
 from poolwatch.integrations.concurrent.tasks import FutureTracker
+from poolwatch.runtime import live_frames
 from poolwatch.runtime.gil import has_gil
 from poolwatch.tracking.executors import ExecutorState
 from poolwatch.tracking.tracker import tracker_at, tracker_of
@@ -34,10 +33,10 @@ def _earlier_items(executor: Any, item_class: Any) -> Iterator[Any]:
     # Taking them out and putting them back could reorder them. SimpleQueue holds them directly or in one list.
     for held in [list(queue.queue)] if hasattr(queue, "queue") else gc.get_referents(queue):
         yield from (item for item in (held[:] if isinstance(held, list) else [held]) if isinstance(item, item_class))
-    tops = sys._current_frames() if executor._threads and has_gil() else {}  # Without it, this could crash.
+    tops = live_frames.tops() if executor._threads and has_gil() else {}
     for ident in tops.keys() & {worker.ident for worker in executor._threads}:
-        for frame, _ in traceback.walk_stack(tops[ident]):
-            if frame.f_code is item_class.run.__code__ and (item := frame.f_locals.get("self")):
+        for frame in live_frames.callers(tops[ident]):
+            if frame.f_code is item_class.run.__code__ and (item := live_frames.self_of(frame)):
                 yield item
 
 

@@ -1,0 +1,45 @@
+"""Reading frames that other threads are running. None of this is safe without the GIL."""
+
+import gc
+import sys
+from collections.abc import Callable
+from functools import partial
+from itertools import islice, takewhile
+from operator import attrgetter, call
+from types import FrameType
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def _uncollected(read: Callable[[], T]) -> T:
+    """Python 3.11 may collect garbage in the middle of making a frame object. A finalizer can then let that frame's
+    thread run on or end, which crashes or deadlocks the interpreter (CPython's gh-106883).
+
+    `read` is all C, as is this chain of calls, so no other thread runs while the collector is off.
+    """
+    if sys.version_info >= (3, 12) or not gc.isenabled():
+        return read()
+    results: list[Any] = []
+    try:
+        results.extend(map(call, (gc.disable, read, gc.enable)))
+    except BaseException:
+        gc.enable()
+        raise
+    found: T = results[1]
+    return found
+
+
+def tops() -> dict[int, FrameType]:
+    return _uncollected(sys._current_frames)
+
+
+def callers(frame: FrameType | None, limit: int = sys.maxsize) -> list[FrameType]:
+    """That frame first."""
+    chain = [frame] if frame else []
+    _uncollected(partial(chain.extend, islice(takewhile(bool, map(attrgetter("f_back"), chain)), limit - 1)))
+    return chain
+
+
+def self_of(frame: FrameType) -> Any:
+    return _uncollected(partial(getattr, frame, "f_locals")).get("self")
