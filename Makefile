@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The lock file is a constraint, so each target installs only what it needs, at the locked versions.
 INSTALL := $(BIN)/uv pip install --quiet --python .venv --constraint requirements.lock
 
-.PHONY: demo test lint test-mysql-versions test-database-extras test-remedies test-free-threaded test-upstream drills soak test-image benchmarks rules dashboards docs lock
+.PHONY: demo test lint test-mysql-versions test-database-extras test-remedies test-integrations test-outages test-free-threaded test-upstream drills soak test-image benchmarks rules dashboards docs lock
 
 demo: .venv/demo
 	@exec $(BIN)/poolwatch demo
@@ -26,6 +26,12 @@ test-database-extras: .venv/dev
 
 test-remedies: .venv/dev
 	$(BIN)/pytest tests/remedies
+
+test-integrations: .venv/dev
+	$(BIN)/pytest -m slow tests/integrations tests/status tests/test_wagtail.py
+
+test-outages: .venv/dev
+	$(BIN)/pytest -m slow tests/outages
 
 test-free-threaded: .venv/dev
 	$(BIN)/pytest -m slow tests/test_other_pythons.py tests/run

@@ -83,6 +83,7 @@ def test_a_table_lock_is_the_one_cause_of_a_server_whose_threads_wait_on_it_thro
     assert cause.story.startswith("3 of 3 workers of `gunicorn` are taken, with 20 requests queued for 15 s.")
     assert [one.role for one in effects] == ["effect"] * 2
     assert "restart" not in str([one.steps for one in effects])
+    assert (cause.site, effects[0].site) == ("", "/srv/billing.py:41")
 
     # gunicorn kills them at its timeout, and their replacements have yet to start.
     restarting = replace(web, busy=0)

@@ -57,7 +57,7 @@ def test_twenty_viewers_read_a_database_no_oftener_than_one_scraper(mysql, monke
         began = time.monotonic()
         with ThreadPoolExecutor(20) as viewers:
             answers = list(viewers.map(lambda _: status_when(server, lambda one: one["window_seconds"] > 3), range(20)))
-        assert len(reads) - 1 <= 1 + (time.monotonic() - began) // 15
+        assert len(reads) - 1 <= 1 + (time.monotonic() - began) // 5
     assert all(answer["databases"][0]["connections"] for answer in answers)
 
 

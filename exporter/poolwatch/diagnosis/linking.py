@@ -74,10 +74,11 @@ def _root(finding: Finding, upstream: dict[int, Finding | None]) -> Finding:
 def _as_cause(finding: Finding, symptoms: Sequence[Finding]) -> Finding:
     """It is as severe as the harm that it does, and its story begins there."""
     harm = next((one.harm for one in reversed(symptoms) if one.harm), "")
+    has_a_holder = finding.kind == "lock-pile-up"  # Its waiters' lines are innocent.
     return replace(
         finding,
         role="cause",
         severity="critical" if any(one.severity == "critical" for one in symptoms) else finding.severity,
         story=f"{sentence(harm)} {finding.story}" if harm and not finding.harm else finding.story,
-        site=finding.site or next((one.site for one in symptoms if one.site), ""),
+        site=finding.site or next((one.site for one in symptoms if one.site and not has_a_holder), ""),
     )

@@ -68,7 +68,8 @@ class DatabaseSampler:
         own = [one for one in troubles if (one.link, one.subject) == ("database", name) and one.kind != "database-down"]
         if is_viewed and any(map(is_lock, own)):
             return REMEDY_SECONDS
-        if own or (any(one.link != "database" for one in troubles) and len(self._targets.names) <= _FEW_TARGETS):
+        is_suspected = is_viewed or any(one.link != "database" for one in troubles)
+        if own or (is_suspected and len(self._targets.names) <= _FEW_TARGETS):
             return TROUBLE_SECONDS
         return VIEWED_SECONDS if is_viewed else None
 

@@ -120,7 +120,7 @@ class Monitor:
     async def _diagnose(self) -> tuple[Observation, list[Finding]]:
         databases = self._databases.current(self._readings[-1])
         seen = Observation(self._readings, databases, self.stacks.samples, self._sources.is_under_run)
-        return seen, await asyncio.to_thread(diagnose, seen)
+        return seen, await asyncio.to_thread(diagnose, seen, self._latest.findings if self._latest else ())
 
     async def _ensure_a_baseline(self) -> None:
         if not self._readings or self._readings[-1].failure:
