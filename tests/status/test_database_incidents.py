@@ -41,7 +41,7 @@ def test_the_metadata_lock_is_told_in_one_sentence_and_its_first_remedy_ends_it(
         assert re.fullmatch(
             r"\d+ of 80 workers of `web` wait for pool `main`; 49 of its 50 connections wait for a metadata lock on "
             rf"`[\w.]+\.orders`, behind an ALTER, behind session {root['id']}, idle in a transaction for [\d.]+ s, "
-            r"checked out at `metadata_lock\.py:\d+`\. "
+            r"checked out at `metadata_lock\.py:\d+`\. (The holder of that connection .* \(process \d+\)\. )?"
             + re.escape(
                 f"To release it: `{cancel.format(alter['id'])}`, which loses nothing; "
                 f"or `{terminate.format(root['id'])}`, which rolls work back."
