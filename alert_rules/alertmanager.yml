@@ -1,8 +1,8 @@
 # An Alertmanager configuration to start from. Put in your own two URLs.
 route:
   receiver: chat
-  # One notification for each pool, operation or database, however many instances it has.
-  group_by: [alertname, cluster, namespace, job, operation, pool, loop, queue, target]
+  # One notification for each pool, queue or database, however many instances and operations suffer.
+  group_by: [alertname, cluster, namespace, job, pool, loop, queue, target]
   # Long enough for a cause to arrive, and mute a symptom that fired just before it.
   group_wait: 30s
   group_interval: 1m
@@ -80,6 +80,11 @@ inhibit_rules:
       - alertname=~"Executor(Stalled|BacklogGrowing|QueueWaitHigh|QueueNearlyFull|SlowAndFailing)"
       - pool=~"gunicorn|uwsgi|waitress|granian"
     equal: [cluster, namespace, job, instance]
+
+  # A task that is retried over and over fails over and over.
+  - source_matchers: [alertname="RetryLoop", operation!=""]
+    target_matchers: [alertname="OperationFailing"]
+    equal: [cluster, namespace, job, operation]
 
   # "Slow and failing" says all that "slow" does.
   - source_matchers: [alertname="ExecutorSlowAndFailing", pool!=""]

@@ -9,8 +9,8 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) is {{ $value | humanizePercentage
-        }} in use.
+      summary: Connection pool {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} is {{
+        $value | humanizePercentage }} in use.
       description: |-
         Full with waiters means a slow database. Long-held idle connections mean a leak, or a transaction around a slow call. Short holds mean that the pool is too small. {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
@@ -24,9 +24,10 @@ groups:
         {{- end }}
         {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
         {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
         {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
         {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- $found = query (printf $findings $process "role='cause'") }}
         {{- end }}
         {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
           {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -34,13 +35,15 @@ groups:
         {{- end }}
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#connectionpoolsaturated'
   - alert: ConnectionPoolSaturated
-    expr: poolwatch_connection_pool_utilization_ratio > on (job, pool) group_left () poolwatch:threshold{threshold="connection_use_critical_ratio"}
+    expr: |
+      poolwatch_connection_pool_utilization_ratio > on (job, pool) group_left () poolwatch:threshold{threshold="connection_use_critical_ratio"}
+      unless poolwatch_connection_pool_waiters == 0
     for: 1m
     labels:
       severity: critical
     annotations:
-      summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) is {{ $value | humanizePercentage
-        }} in use.
+      summary: Connection pool {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} is {{
+        $value | humanizePercentage }} in use.
       description: |-
         Full with waiters means a slow database. Long-held idle connections mean a leak, or a transaction around a slow call. Short holds mean that the pool is too small. {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
@@ -54,9 +57,10 @@ groups:
         {{- end }}
         {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
         {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
         {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
         {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- $found = query (printf $findings $process "role='cause'") }}
         {{- end }}
         {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
           {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -69,8 +73,8 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) keeps callers waiting for
-        {{ $value | humanizeDuration }}.
+      summary: Connection pool {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} keeps
+        callers waiting for {{ $value | humanizeDuration }}.
       description: |-
         That is the p99 wait or the oldest waiter's, whichever is longer. The status page shows who holds the connections. {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
@@ -84,9 +88,10 @@ groups:
         {{- end }}
         {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
         {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
         {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
         {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- $found = query (printf $findings $process "role='cause'") }}
         {{- end }}
         {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
           {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -99,8 +104,8 @@ groups:
     labels:
       severity: critical
     annotations:
-      summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) keeps callers waiting for
-        {{ $value | humanizeDuration }}.
+      summary: Connection pool {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} keeps
+        callers waiting for {{ $value | humanizeDuration }}.
       description: |-
         That is the p99 wait or the oldest waiter's, whichever is longer. The status page shows who holds the connections. {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
@@ -114,9 +119,10 @@ groups:
         {{- end }}
         {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
         {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
         {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
         {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- $found = query (printf $findings $process "role='cause'") }}
         {{- end }}
         {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
           {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -128,8 +134,8 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) timed out about {{ $value
-        | printf "%.0f" }} callers in five minutes.
+      summary: Connection pool {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} timed
+        out about {{ $value | printf "%.0f" }} callers in five minutes.
       description: |-
         They never got a connection. The status page shows who holds the connections. {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
@@ -143,9 +149,10 @@ groups:
         {{- end }}
         {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
         {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
         {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
         {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- $found = query (printf $findings $process "role='cause'") }}
         {{- end }}
         {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
           {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -157,8 +164,8 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has had a connection checked
-        out for {{ $value | humanizeDuration }}.
+      summary: Connection pool {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} has had
+        a connection checked out for {{ $value | humanizeDuration }}.
       description: |-
         It was probably never returned. The status page shows the line that checked it out. {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
@@ -172,9 +179,10 @@ groups:
         {{- end }}
         {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
         {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
         {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
         {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- $found = query (printf $findings $process "role='cause'") }}
         {{- end }}
         {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
           {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -187,7 +195,7 @@ groups:
     labels:
       severity: info
     annotations:
-      summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) discarded about {{ $value
-        | printf "%.0f" }} connections in five minutes.
+      summary: Connection pool {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} discarded
+        about {{ $value | printf "%.0f" }} connections in five minutes.
       description: It is smaller than the number of its callers, so each of those paid for a new connection.
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#connectionsdiscarded'

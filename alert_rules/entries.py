@@ -7,6 +7,8 @@ from typing import Any
 
 import yaml
 
+from poolwatch.model.labels import GENERAL_EXECUTORS
+
 FOLDER = Path(__file__).parent
 THRESHOLD = re.compile(r"\$([a-z]\w+)")
 
@@ -33,12 +35,21 @@ class Subject:
 SUBJECTS = [Subject(name, **fields) for name, fields in _read("thresholds").items()]
 SUBJECT_OF = {threshold: subject for subject in SUBJECTS for threshold in subject.defaults}
 DEFAULTS = {threshold: subject.defaults[threshold] for threshold, subject in SUBJECT_OF.items()}
-PHRASES = _read("phrases")
-# Each is one rule file, and one section of the reference.
-SECTIONS = {
-    name: _read(name)
-    for name in ("locks", "databases", "connection-pools", "executors", "queues", "operations", "monitor")
-}
+
+# The exporter's labels on which rules rest. Prometheus renames one that a target has too.
+_RELIED_ON = sorted(
+    {one.label for one in SUBJECTS if one.label} | {"kind", "outcome", "role", "server", "site", "subject"}
+)
+_RENAMED = (
+    f'label_replace(group by (cluster, namespace, job) ({{__name__=~"poolwatch_.+", exported_{label}!=""}}), '
+    f'"label", "{label}", "", "")'
+    for label in _RELIED_ON
+)
+PHRASES = _read("phrases") | {"general": "|".join(GENERAL_EXECUTORS), "renamed": "\nor ".join(_RENAMED)}
+
+# Each is one rule file and, if it has alerts, one section of the reference.
+_NAMES = ("locks", "databases", "connection-pools", "executors", "queues", "operations", "monitor", "recording")
+SECTIONS = {name: _read(name) for name in _NAMES}
 
 
 def alerts(*sections: dict[str, Any]) -> list[dict[str, Any]]:

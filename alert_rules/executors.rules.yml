@@ -9,7 +9,7 @@ groups:
     labels:
       severity: critical
     annotations:
-      summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) is deadlocked.
+      summary: Executor {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} is deadlocked.
       description: |-
         Every worker waits for a task that is queued behind it. This will not recover by itself: restart the process. {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
@@ -23,9 +23,10 @@ groups:
         {{- end }}
         {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
         {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
         {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
         {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- $found = query (printf $findings $process "role='cause'") }}
         {{- end }}
         {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
           {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -36,13 +37,17 @@ groups:
   interval: 15s
   rules:
   - alert: ExecutorStalled
-    expr: poolwatch_executor_stalled_seconds > on (job, pool) group_left () poolwatch:threshold{threshold="executor_stalled_seconds"}
+    expr: |
+      poolwatch_executor_stalled_seconds > on (job, pool) group_left () poolwatch:threshold{threshold="executor_stalled_seconds"}
+      unless poolwatch_executor_stalled_seconds / histogram_quantile(0.9, poolwatch_executor_run_seconds_bucket)
+        <= on (job, pool) group_left () poolwatch:threshold{threshold="executor_stalled_factor"}
+      unless (poolwatch:executor_batch:present and poolwatch_executor_stalled_seconds <= on (job, pool) group_left () poolwatch:threshold{threshold="executor_stuck_seconds"})
     for: 30s
     labels:
       severity: critical
     annotations:
-      summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has work queued, and has ended no
-        task for {{ $value | humanizeDuration }}.
+      summary: Executor {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} has work queued,
+        and has ended no task for {{ $value | humanizeDuration }}.
       description: |-
         {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
@@ -77,9 +82,10 @@ groups:
         {{- end }}
         {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
         {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
         {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
         {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- $found = query (printf $findings $process "role='cause'") }}
         {{- end }}
         {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
           {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -91,8 +97,8 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has run one task for {{ $value |
-        humanizeDuration }}.
+      summary: Executor {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} has run one
+        task for {{ $value | humanizeDuration }}.
       description: |-
         A call with no timeout can take a worker for good. /debug/threads shows the line that it is on. {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
@@ -106,9 +112,10 @@ groups:
         {{- end }}
         {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
         {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
         {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
         {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- $found = query (printf $findings $process "role='cause'") }}
         {{- end }}
         {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
           {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -120,8 +127,8 @@ groups:
     labels:
       severity: info
     annotations:
-      summary: 'Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has tasks that submit to their own
-        pool: about {{ $value | printf "%.0f" }} times in five minutes.'
+      summary: 'Executor {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} has tasks that
+        submit to their own pool: about {{ $value | printf "%.0f" }} times in five minutes.'
       description: If the parents wait for those tasks, the pool deadlocks for good once every worker holds a parent.
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executornestedsubmit'
   - alert: ExecutorBacklogGrowing
@@ -132,12 +139,13 @@ groups:
         or sum without (reason) (irate(poolwatch_executor_tasks_rejected_total{reason="full"}[2m])) > 0
       )
       unless max_over_time(poolwatch:executor_queue_growth:irate[40s]) < 0
+      unless poolwatch:executor_batch:present
     for: 1m
     labels:
       severity: warning
     annotations:
-      summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) is falling behind, and its oldest
-        queued task is {{ $value | humanizeDuration }} old.
+      summary: Executor {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} is falling behind,
+        and its oldest queued task is {{ $value | humanizeDuration }} old.
       description: |-
         {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
@@ -171,9 +179,10 @@ groups:
         {{- end }}
         {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
         {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
         {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
         {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- $found = query (printf $findings $process "role='cause'") }}
         {{- end }}
         {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
           {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -181,13 +190,15 @@ groups:
         {{- end }}
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorbackloggrowing'
   - alert: ExecutorQueueWaitHigh
-    expr: poolwatch:executor_queue_wait_seconds:p99 > on (job, pool) group_left () poolwatch:threshold{threshold="executor_queue_wait_seconds"}
+    expr: |
+      poolwatch:executor_queue_wait_seconds:p99 > on (job, pool) group_left () poolwatch:threshold{threshold="executor_queue_wait_seconds"}
+      unless max_over_time(poolwatch:executor_batch:present[3m])
     for: 2m
     labels:
       severity: warning
     annotations:
-      summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 queue wait of {{ $value
-        | humanizeDuration }}.
+      summary: Executor {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} has a p99 queue
+        wait of {{ $value | humanizeDuration }}.
       description: |-
         Tasks spend this long waiting for a worker, on top of their run time. {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
@@ -201,9 +212,10 @@ groups:
         {{- end }}
         {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
         {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
         {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
         {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- $found = query (printf $findings $process "role='cause'") }}
         {{- end }}
         {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
           {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -220,8 +232,8 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has its queue {{ $value | humanizePercentage
-        }} full.
+      summary: Executor {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} has its queue
+        {{ $value | humanizePercentage }} full.
       description: |-
         Once it is full, new tasks are refused or their callers block. {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
@@ -235,9 +247,10 @@ groups:
         {{- end }}
         {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
         {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
         {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
         {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- $found = query (printf $findings $process "role='cause'") }}
         {{- end }}
         {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
           {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -249,8 +262,8 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) refused about {{ $value | printf
-        "%.0f" }} tasks in five minutes.
+      summary: Executor {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} refused about
+        {{ $value | printf "%.0f" }} tasks in five minutes.
       description: |-
         Its queue was full. That work is lost unless the callers try again. {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
@@ -264,9 +277,10 @@ groups:
         {{- end }}
         {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
         {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
         {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
         {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- $found = query (printf $findings $process "role='cause'") }}
         {{- end }}
         {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
           {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -275,14 +289,18 @@ groups:
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorrejecting'
   - alert: ExecutorFailing
     expr: |
-      poolwatch:executor_errors:ratio2m > on (job, pool) group_left () poolwatch:threshold{threshold="executor_error_ratio"}
+      poolwatch:executor_errors:ratio2m{pool!~"anyio|asgiref|asgiref-shared|asyncio"} > on (job, pool) group_left () poolwatch:threshold{threshold="executor_error_ratio"}
       and poolwatch:executor_results:increase2m >= on (job, pool) group_left () poolwatch:threshold{threshold="executor_min_tasks"}
+      unless (
+        poolwatch:executor_errors:ratio2m{pool=~"gunicorn|uwsgi|waitress|granian|celery"}
+        and on (job, instance) poolwatch_operation_in_progress
+      )
     for: 2m
     labels:
       severity: critical
     annotations:
-      summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) fails in {{ $value | humanizePercentage
-        }} of its tasks.
+      summary: Executor {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} fails in {{
+        $value | humanizePercentage }} of its tasks.
       description: |-
         Errors and timeouts both count. A task's exception is logged nowhere unless someone reads its future. {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
@@ -296,9 +314,10 @@ groups:
         {{- end }}
         {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
         {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
         {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
         {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- $found = query (printf $findings $process "role='cause'") }}
         {{- end }}
         {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
           {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -314,8 +333,8 @@ groups:
     labels:
       severity: critical
     annotations:
-      summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 queue wait of {{ $value
-        | humanizeDuration }}, and its tasks are failing.
+      summary: Executor {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} has a p99 queue
+        wait of {{ $value | humanizeDuration }}, and its tasks are failing.
       description: |-
         Tasks are probably missing their deadlines in the queue, and retries will deepen it. {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
@@ -329,9 +348,10 @@ groups:
         {{- end }}
         {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
         {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
         {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
         {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- $found = query (printf $findings $process "role='cause'") }}
         {{- end }}
         {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
           {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}

@@ -39,15 +39,21 @@ groups:
       - record: poolwatch:executor_submitted:rate2m
         expr: |
           clamp_min(rate(poolwatch:java_completed:total[2m]) + deriv(poolwatch_executor_queue_size[2m]), 0)
+      # A scheduler's queue holds tasks that are not yet due. Work waits only while every worker is busy.
+      - record: poolwatch:java_waiting:tasks
+        expr: |
+          poolwatch_executor_queue_size > 0 and poolwatch:java_completed:total
+          unless poolwatch_executor_workers_busy < clamp_min(poolwatch_executor_workers, 1)
       # In a first-in, first-out queue, the oldest task came one queue's worth of arrivals ago.
       - record: poolwatch_executor_oldest_queued_seconds
         expr: |
-          poolwatch_executor_queue_size / (poolwatch:executor_submitted:rate2m > 0) and poolwatch:java_completed:total
-      # When the queue was last empty or a task last ended. A new series starts from now.
+          (poolwatch:java_waiting:tasks or 0 * poolwatch:java_completed:total)
+          / (poolwatch:executor_submitted:rate2m > 0)
+      # The last time that nothing waited, or a task ended. A new series starts from now.
       - record: poolwatch:java_progress:timestamp
         expr: |
           poolwatch:java_progress:timestamp
-            and poolwatch_executor_queue_size > 0
+            and poolwatch:java_waiting:tasks
             and idelta(poolwatch:java_completed:total[1m]) == 0
           or time() + 0 * poolwatch:java_completed:total
       - record: poolwatch_executor_stalled_seconds

@@ -9,13 +9,25 @@ groups:
         poolwatch_db_up or poolwatch_process_members or last_over_time(poolwatch:up[1h])
       )
       or up{job=~".*poolwatch.*"}
+  - record: poolwatch:lasting_job:present
+    expr: |
+      group by (job) (
+        poolwatch_listener_queue_size
+        or poolwatch_broker_unreadable
+        or poolwatch_operation_in_progress{operation=~"[A-Z]+ .+"}
+        or poolwatch_db_up
+        or poolwatch_guard_watching
+        or (poolwatch:up offset 1h and min_over_time(poolwatch:up[1h]) == 1)
+        or up{job=~".*poolwatch.*"}
+        or (last_over_time(poolwatch:lasting_job:present[1h]) and on (job) up)
+      )
   - alert: PoolwatchDown
-    expr: poolwatch:up == 0
+    expr: poolwatch:up == 0 and on (job) poolwatch:lasting_job:present
     for: 2m
     labels:
       severity: critical
     annotations:
-      summary: Prometheus cannot scrape {{ $labels.job }} ({{ $labels.instance }}).
+      summary: Prometheus cannot scrape {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }}.
       description: None of its pools or databases can be seen, so silence from their alerts means nothing.
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#poolwatchdown'
   - alert: PoolwatchTargetGone
@@ -46,7 +58,8 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: A process of {{ $labels.job }} ({{ $labels.instance }}) last reported {{ $value | humanizeDuration }} ago.
+      summary: A process of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} last reported {{ $value | humanizeDuration
+        }} ago.
       description: It is alive but frozen. Its ages keep rising, while its other figures are those of its last report.
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#poolwatchstale'
   - alert: PoolwatchUnshared
@@ -55,7 +68,8 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: Each scrape of {{ $labels.job }} ({{ $labels.instance }}) shows only one of its worker processes.
+      summary: Each scrape of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} shows only one of its worker
+        processes.
       description: A jammed worker can go unseen. Use `poolwatch run`, or call poolwatch.merge_workers().
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#poolwatchunshared'
   - alert: PoolwatchPartlySeen
@@ -77,6 +91,29 @@ groups:
       description: Its series are absent, and alerts say less than they could. `poolwatch check` gives the statement that
         fixes it.
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#poolwatchblind'
+  - alert: PoolwatchLabelClash
+    expr: |-
+      label_replace(group by (cluster, namespace, job) ({__name__=~"poolwatch_.+", exported_kind!=""}), "label", "kind", "", "")
+      or label_replace(group by (cluster, namespace, job) ({__name__=~"poolwatch_.+", exported_listener!=""}), "label", "listener", "", "")
+      or label_replace(group by (cluster, namespace, job) ({__name__=~"poolwatch_.+", exported_loop!=""}), "label", "loop", "", "")
+      or label_replace(group by (cluster, namespace, job) ({__name__=~"poolwatch_.+", exported_operation!=""}), "label", "operation", "", "")
+      or label_replace(group by (cluster, namespace, job) ({__name__=~"poolwatch_.+", exported_outcome!=""}), "label", "outcome", "", "")
+      or label_replace(group by (cluster, namespace, job) ({__name__=~"poolwatch_.+", exported_pool!=""}), "label", "pool", "", "")
+      or label_replace(group by (cluster, namespace, job) ({__name__=~"poolwatch_.+", exported_queue!=""}), "label", "queue", "", "")
+      or label_replace(group by (cluster, namespace, job) ({__name__=~"poolwatch_.+", exported_role!=""}), "label", "role", "", "")
+      or label_replace(group by (cluster, namespace, job) ({__name__=~"poolwatch_.+", exported_server!=""}), "label", "server", "", "")
+      or label_replace(group by (cluster, namespace, job) ({__name__=~"poolwatch_.+", exported_site!=""}), "label", "site", "", "")
+      or label_replace(group by (cluster, namespace, job) ({__name__=~"poolwatch_.+", exported_subject!=""}), "label", "subject", "", "")
+      or label_replace(group by (cluster, namespace, job) ({__name__=~"poolwatch_.+", exported_table!=""}), "label", "table", "", "")
+      or label_replace(group by (cluster, namespace, job) ({__name__=~"poolwatch_.+", exported_target!=""}), "label", "target", "", "")
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: The targets of {{ $labels.job }} have a label "{{ $labels.label }}", which hides poolwatch's own.
+      description: Prometheus has renamed poolwatch's to exported_{{ $labels.label }}, so alerts and dashboards name the wrong
+        thing, and overrides miss. Rename the target's label, or set honor_labels to true for the job.
+      runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#poolwatchlabelclash'
   - alert: PoolwatchOverrideUnused
     expr: poolwatch:threshold:chosen unless on (threshold) poolwatch:threshold:default
     for: 15m

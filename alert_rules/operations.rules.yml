@@ -9,8 +9,8 @@ groups:
     labels:
       severity: critical
     annotations:
-      summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) ran one key {{ $value | printf
-        "%.0f" }} times in a minute.
+      summary: Operation {{ $labels.operation }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} ran one
+        key {{ $value | printf "%.0f" }} times in a minute.
       description: |-
         Work that should run once is being repeated, and each run may count as a success. The status page shows the key. {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
@@ -24,9 +24,10 @@ groups:
         {{- end }}
         {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
         {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
         {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
         {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- $found = query (printf $findings $process "role='cause'") }}
         {{- end }}
         {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
           {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -37,13 +38,23 @@ groups:
   interval: 15s
   rules:
   - alert: OperationSlow
-    expr: poolwatch:operation_duration_seconds:p99 > on (job, operation) group_left () poolwatch:threshold{threshold="operation_p99_seconds"}
+    expr: |
+      poolwatch:operation_duration_seconds:p99 > on (job, operation) group_left () poolwatch:threshold{threshold="operation_p99_seconds"}
+      or (
+        poolwatch:operation_duration_seconds:median15m > on (job, operation) group_left () poolwatch:threshold{threshold="operation_p99_seconds"}
+        and poolwatch:operation_results:increase15m >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_min_runs"}
+        unless poolwatch:operation_duration_seconds:p99
+      )
+      or (
+        poolwatch:operation_slow_instance:seconds
+        unless ignoring (instance, pod, pid, node, pod_name, kubernetes_pod_name, pod_template_hash, controller_revision_hash) poolwatch:operation_duration_seconds:p99 > on (job, operation) group_left () poolwatch:threshold{threshold="operation_p99_seconds"}
+      )
     for: 5m
     labels:
       severity: warning
     annotations:
-      summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 of {{ $value | humanizeDuration
-        }}.
+      summary: Operation {{ $labels.operation }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} has runs
+        that take {{ $value | humanizeDuration }}.
       description: |-
         Over one run in a hundred exceeds its latency budget. If it is meant to be this slow, give it a budget of its own. {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
@@ -57,25 +68,40 @@ groups:
         {{- end }}
         {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
         {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
         {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
         {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- $found = query (printf $findings $process "role='cause'") }}
         {{- end }}
         {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
           {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
           {{- with .Labels.site }}, at {{ . }}{{ end }}.
+        {{- end }} {{- if not $labels.instance }}
+          {{- $failing := printf "topk(1, poolwatch:operation_instance_errors:ratio2m{%s})" $here }}
+          {{- range or (query $failing) (query (printf "topk(1, poolwatch:operation_slow_instance:seconds{%s})" $here)) }}
+            {{- "\n" }}It is worst on {{ .Labels.instance }}.
+          {{- end }}
         {{- end }}
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#operationslow'
   - alert: OperationFailing
     expr: |
       poolwatch:operation_errors:ratio2m > on (job, operation) group_left () poolwatch:threshold{threshold="operation_error_ratio"}
-      and poolwatch:operation_results:increase2m >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_min_runs"}
+      and (
+        poolwatch:operation_results:increase2m >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_min_runs"}
+        or poolwatch:operation_results:increase15m >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_min_runs"}
+          and poolwatch:operation_errors:ratio15m > on (job, operation) group_left () poolwatch:threshold{threshold="operation_error_ratio"}
+      )
+      or (
+        poolwatch:operation_instance_errors:ratio2m > on (job, operation) group_left () poolwatch:threshold{threshold="operation_error_ratio"}
+        and poolwatch:operation_instance_results:increase2m >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_min_runs"}
+        unless ignoring (instance, pod, pid, node, pod_name, kubernetes_pod_name, pod_template_hash, controller_revision_hash) poolwatch:operation_errors:ratio2m > on (job, operation) group_left () poolwatch:threshold{threshold="operation_error_ratio"}
+      )
     for: 2m
     labels:
       severity: critical
     annotations:
-      summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) fails in {{ $value | humanizePercentage
-        }} of its runs.
+      summary: Operation {{ $labels.operation }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} fails
+        in {{ $value | humanizePercentage }} of its runs.
       description: |-
         Errors and timeouts both count. Timeouts point to a pool or a lock; quick errors, to a release or a dependency. {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
@@ -89,26 +115,41 @@ groups:
         {{- end }}
         {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
         {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
         {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
         {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- $found = query (printf $findings $process "role='cause'") }}
         {{- end }}
         {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
           {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
           {{- with .Labels.site }}, at {{ . }}{{ end }}.
+        {{- end }} {{- if not $labels.instance }}
+          {{- $failing := printf "topk(1, poolwatch:operation_instance_errors:ratio2m{%s})" $here }}
+          {{- range or (query $failing) (query (printf "topk(1, poolwatch:operation_slow_instance:seconds{%s})" $here)) }}
+            {{- "\n" }}It is worst on {{ .Labels.instance }}.
+          {{- end }}
         {{- end }}
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#operationfailing'
-  - alert: OperationSlowAndFailing
+  - record: poolwatch:operation_slow_and_failing:seconds
     expr: |
       poolwatch:operation_duration_seconds:p99 > on (job, operation) group_left () poolwatch:threshold{threshold="operation_p99_seconds"}
       and poolwatch:operation_errors:ratio2m > on (job, operation) group_left () poolwatch:threshold{threshold="operation_slow_error_ratio"}
       and poolwatch:operation_results:increase2m >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_min_runs"}
+  - alert: OperationSlowAndFailing
+    expr: |
+      poolwatch:operation_slow_and_failing:seconds
+      or (
+        poolwatch:operation_slow_instance:seconds > on (job, operation) group_left () poolwatch:threshold{threshold="operation_p99_seconds"}
+        and poolwatch:operation_instance_errors:ratio2m > on (job, operation) group_left () poolwatch:threshold{threshold="operation_slow_error_ratio"}
+        and poolwatch:operation_instance_results:increase2m >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_min_runs"}
+        unless ignoring (instance, pod, pid, node, pod_name, kubernetes_pod_name, pod_template_hash, controller_revision_hash) poolwatch:operation_slow_and_failing:seconds
+      )
     for: 1m
     labels:
       severity: critical
     annotations:
-      summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 of {{ $value | humanizeDuration
-        }}, and is failing.
+      summary: Operation {{ $labels.operation }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} has runs
+        that take {{ $value | humanizeDuration }}, and is failing.
       description: |-
         Its slowest runs are turning into errors, even if the mean looks well. Look for waiters on a pool that it shares. {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
@@ -122,13 +163,19 @@ groups:
         {{- end }}
         {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
         {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
         {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
         {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- $found = query (printf $findings $process "role='cause'") }}
         {{- end }}
         {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
           {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
           {{- with .Labels.site }}, at {{ . }}{{ end }}.
+        {{- end }} {{- if not $labels.instance }}
+          {{- $failing := printf "topk(1, poolwatch:operation_instance_errors:ratio2m{%s})" $here }}
+          {{- range or (query $failing) (query (printf "topk(1, poolwatch:operation_slow_instance:seconds{%s})" $here)) }}
+            {{- "\n" }}It is worst on {{ .Labels.instance }}.
+          {{- end }}
         {{- end }}
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#operationslowandfailing'
   - alert: OperationStuck
@@ -136,8 +183,8 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) has a run that began {{ $value
-        | humanizeDuration }} ago.
+      summary: Operation {{ $labels.operation }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} has a
+        run that began {{ $value | humanizeDuration }} ago.
       description: |-
         A run that never ends records no latency and no error. /debug/threads shows the line that it is on. {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
@@ -151,9 +198,10 @@ groups:
         {{- end }}
         {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
         {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
         {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
         {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- $found = query (printf $findings $process "role='cause'") }}
         {{- end }}
         {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
           {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -171,8 +219,8 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: Event loop {{ $labels.loop }} of {{ $labels.job }} ({{ $labels.instance }}) runs {{ $value | humanizeDuration
-        }} late.
+      summary: Event loop {{ $labels.loop }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} runs {{ $value
+        | humanizeDuration }} late.
       description: |-
         A blocking call or a long computation on the loop delays every task on it. /debug/threads shows the line. {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
@@ -186,9 +234,10 @@ groups:
         {{- end }}
         {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
         {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
         {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
         {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- $found = query (printf $findings $process "role='cause'") }}
         {{- end }}
         {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
           {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}

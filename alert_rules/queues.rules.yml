@@ -13,8 +13,8 @@ groups:
     labels:
       severity: critical
     annotations:
-      summary: Requests to {{ $labels.job }} ({{ $labels.instance }}) have waited for {{ $value | humanizeDuration }}, and
-        no worker has taken them.
+      summary: Requests to {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} have waited for {{ $value | humanizeDuration
+        }}, and no worker has taken them.
       description: |-
         {{- $here := "" }}{{ $process := "" }}
         {{- range $name, $text := $labels }}
@@ -45,9 +45,10 @@ groups:
         {{- end }}
         {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
         {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
         {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
         {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- $found = query (printf $findings $process "role='cause'") }}
         {{- end }}
         {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
           {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -89,9 +90,10 @@ groups:
         {{- end }}
         {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
         {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+        {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
         {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
         {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-          {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+          {{- $found = query (printf $findings $process "role='cause'") }}
         {{- end }}
         {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
           {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -104,6 +106,7 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: Queue {{ $labels.queue }} cannot be read from {{ $labels.job }} ({{ $labels.instance }}).
+      summary: Queue {{ $labels.queue }} cannot be read from {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end
+        }}.
       description: Tasks may be piling up unseen, and none may be reaching this worker. The status page has the error.
       runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#brokerunreadable'

@@ -22,7 +22,7 @@ def _limits() -> str:
 
 def _reference() -> str:
     lines = []
-    for section in SECTIONS.values():
+    for section in filter(alerts, SECTIONS.values()):
         lines += ["", f"### {section['title']}", "", "| Alert | When | For | Severity |", "|---|---|---|---|"]
         for entry in alerts(section):
             link = f"[`{entry['alert']}`](runbooks.md#{entry['alert'].lower()})"

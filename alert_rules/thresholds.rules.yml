@@ -4,7 +4,7 @@ groups:
   interval: 15s
   rules:
   - record: poolwatch:operation:present
-    expr: group by (job, operation) ({__name__=~"poolwatch_operation_.+", le=""})
+    expr: group by (job, operation) (poolwatch_operation_in_progress)
   - record: poolwatch:threshold:default
     labels:
       threshold: operation_p99_seconds
@@ -55,6 +55,10 @@ groups:
     labels:
       threshold: executor_stalled_seconds
     expr: 60 * poolwatch:executor:present
+  - record: poolwatch:threshold:default
+    labels:
+      threshold: executor_stalled_factor
+    expr: 3 * poolwatch:executor:present
   - record: poolwatch:threshold:default
     labels:
       threshold: executor_stuck_seconds

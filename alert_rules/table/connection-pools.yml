@@ -15,8 +15,10 @@ groups:
           slow call. Short holds mean that the pool is too small. @cause
 
       - alert: ConnectionPoolSaturated
-        when: The share in use exceeds $connection_use_critical_ratio
-        expr: poolwatch_connection_pool_utilization_ratio > $connection_use_critical_ratio
+        when: The share in use exceeds $connection_use_critical_ratio, and callers wait
+        expr: |
+          poolwatch_connection_pool_utilization_ratio > $connection_use_critical_ratio
+          unless poolwatch_connection_pool_waiters == 0
         for: 1m
         severity: critical
         summary: *saturated-summary

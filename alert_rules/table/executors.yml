@@ -17,9 +17,16 @@ groups:
   - name: poolwatch-executors
     interval: 15s
     rules:
+      # A batch's first tasks have no usual time to go by.
       - alert: ExecutorStalled
-        when: Work is queued, and no task has ended for $executor_stalled_seconds
-        expr: poolwatch_executor_stalled_seconds > $executor_stalled_seconds
+        when: >-
+          Work is queued, and no task has ended for $executor_stalled_seconds, and for $executor_stalled_factor times
+          the p90 of its tasks. A [batch](#batches) has until $executor_stuck_seconds
+        expr: |
+          poolwatch_executor_stalled_seconds > $executor_stalled_seconds
+          unless poolwatch_executor_stalled_seconds / histogram_quantile(0.9, poolwatch_executor_run_seconds_bucket)
+            <= $executor_stalled_factor
+          unless (poolwatch:executor_batch:present and poolwatch_executor_stalled_seconds <= $executor_stuck_seconds)
         for: 30s
         severity: critical
         summary: Executor {{ $labels.pool }} of @instance has work queued, and has ended no task for @duration.
@@ -67,6 +74,7 @@ groups:
             or sum without (reason) (irate(poolwatch_executor_tasks_rejected_total{reason="full"}[2m])) > 0
           )
           unless max_over_time(poolwatch:executor_queue_growth:irate[40s]) < 0
+          unless poolwatch:executor_batch:present
         for: 1m
         severity: warning
         summary: >-
@@ -87,7 +95,9 @@ groups:
 
       - alert: ExecutorQueueWaitHigh
         when: The p99 queue wait exceeds $executor_queue_wait_seconds
-        expr: poolwatch:executor_queue_wait_seconds:p99 > $executor_queue_wait_seconds
+        expr: |
+          poolwatch:executor_queue_wait_seconds:p99 > $executor_queue_wait_seconds
+          unless max_over_time(poolwatch:executor_batch:present[3m])
         for: 2m
         severity: warning
         summary: Executor {{ $labels.pool }} of @instance has a p99 queue wait of @duration.
@@ -113,11 +123,18 @@ groups:
         summary: Executor {{ $labels.pool }} of @instance refused about @count tasks in five minutes.
         description: Its queue was full. That work is lost unless the callers try again. @cause
 
+      # In a general-purpose executor an exception is often the answer. A server's are its operations' to judge.
       - alert: ExecutorFailing
-        when: Errors and timeouts exceed $executor_error_ratio of at least $executor_min_tasks
+        when: >-
+          Errors and timeouts exceed $executor_error_ratio of at least $executor_min_tasks. Left out are asyncio's, anyio's
+          and asgiref's executors, and servers whose operations are watched
         expr: |
-          poolwatch:executor_errors:ratio2m > $executor_error_ratio
+          poolwatch:executor_errors:ratio2m{pool!~"@general"} > $executor_error_ratio
           and poolwatch:executor_results:increase2m >= $executor_min_tasks
+          unless (
+            poolwatch:executor_errors:ratio2m{pool=~"@servers|celery"}
+            and on (job, instance) poolwatch_operation_in_progress
+          )
         for: 2m
         severity: critical
         summary: Executor {{ $labels.pool }} of @instance fails in @share of its tasks.

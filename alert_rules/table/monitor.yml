@@ -11,9 +11,23 @@ groups:
           )
           or up{job=~".*poolwatch.*"}
 
+      # A program that ends is no outage, unless it is meant to last: it serves, watches databases, or ran for an hour.
+      - record: poolwatch:lasting_job:present
+        expr: |
+          group by (job) (
+            poolwatch_listener_queue_size
+            or poolwatch_broker_unreadable
+            or poolwatch_operation_in_progress{operation=~"[A-Z]+ .+"}
+            or poolwatch_db_up
+            or poolwatch_guard_watching
+            or (poolwatch:up offset 1h and min_over_time(poolwatch:up[1h]) == 1)
+            or up{job=~".*poolwatch.*"}
+            or (last_over_time(poolwatch:lasting_job:present[1h]) and on (job) up)
+          )
+
       - alert: PoolwatchDown
-        when: A target that once had poolwatch's series, or whose job's name contains `poolwatch`, cannot be scraped
-        expr: poolwatch:up == 0
+        when: A target of [a job that is meant to last](#programs-that-end) cannot be scraped
+        expr: poolwatch:up == 0 and on (job) poolwatch:lasting_job:present
         for: 2m
         severity: critical
         summary: Prometheus cannot scrape @instance.
@@ -77,6 +91,16 @@ groups:
         description: >-
           Its series are absent, and alerts say less than they could. `poolwatch check` gives the statement that fixes
           it.
+
+      - alert: PoolwatchLabelClash
+        when: A target has a label, such as `pool`, that poolwatch's series have too
+        expr: "@renamed"
+        for: 5m
+        severity: warning
+        summary: The targets of {{ $labels.job }} have a label "{{ $labels.label }}", which hides poolwatch's own.
+        description: >-
+          Prometheus has renamed poolwatch's to exported_{{ $labels.label }}, so alerts and dashboards name the wrong
+          thing, and overrides miss. Rename the target's label, or set honor_labels to true for the job.
 
       - alert: PoolwatchOverrideUnused
         when: An override's threshold name matches nothing

@@ -17,41 +17,76 @@ groups:
   - name: poolwatch-operations
     interval: 15s
     rules:
+      # These three are the whole service's. One instance has its own only while the service's figure hides it.
       - alert: OperationSlow
-        when: The p99 exceeds $operation_p99_seconds
-        expr: poolwatch:operation_duration_seconds:p99 > $operation_p99_seconds
+        when: >-
+          The service's p99, or one instance's mean, exceeds $operation_p99_seconds. Between the runs of a quiet
+          operation, the median of at least $operation_min_runs in 15 minutes does
+        expr: |
+          poolwatch:operation_duration_seconds:p99 > $operation_p99_seconds
+          or (
+            poolwatch:operation_duration_seconds:median15m > $operation_p99_seconds
+            and poolwatch:operation_results:increase15m >= $operation_min_runs
+            unless poolwatch:operation_duration_seconds:p99
+          )
+          or (
+            poolwatch:operation_slow_instance:seconds
+            unless ignoring (@pod) poolwatch:operation_duration_seconds:p99 > $operation_p99_seconds
+          )
         for: 5m
         severity: warning
-        summary: Operation {{ $labels.operation }} of @instance has a p99 of @duration.
+        summary: Operation {{ $labels.operation }} of @instance has runs that take @duration.
         description: >-
           Over one run in a hundred exceeds its latency budget. If it is meant to be this slow, give it a budget of its
-          own. @cause
+          own. @cause @worst
 
       - alert: OperationFailing
-        when: Errors and timeouts exceed $operation_error_ratio of at least $operation_min_runs
+        when: >-
+          Errors and timeouts exceed $operation_error_ratio of at least $operation_min_runs runs: the service's in 2 or
+          15 minutes, or one instance's in 2
         expr: |
           poolwatch:operation_errors:ratio2m > $operation_error_ratio
-          and poolwatch:operation_results:increase2m >= $operation_min_runs
+          and (
+            poolwatch:operation_results:increase2m >= $operation_min_runs
+            or poolwatch:operation_results:increase15m >= $operation_min_runs
+              and poolwatch:operation_errors:ratio15m > $operation_error_ratio
+          )
+          or (
+            poolwatch:operation_instance_errors:ratio2m > $operation_error_ratio
+            and poolwatch:operation_instance_results:increase2m >= $operation_min_runs
+            unless ignoring (@pod) poolwatch:operation_errors:ratio2m > $operation_error_ratio
+          )
         for: 2m
         severity: critical
         summary: Operation {{ $labels.operation }} of @instance fails in @share of its runs.
         description: >-
           Errors and timeouts both count. Timeouts point to a pool or a lock; quick errors, to a release or a
-          dependency. @cause
+          dependency. @cause @worst
 
-      - alert: OperationSlowAndFailing
-        when: >-
-          The p99 exceeds $operation_p99_seconds, and errors $operation_slow_error_ratio of at least $operation_min_runs
+      - record: poolwatch:operation_slow_and_failing:seconds
         expr: |
           poolwatch:operation_duration_seconds:p99 > $operation_p99_seconds
           and poolwatch:operation_errors:ratio2m > $operation_slow_error_ratio
           and poolwatch:operation_results:increase2m >= $operation_min_runs
+
+      - alert: OperationSlowAndFailing
+        when: >-
+          The service's p99, or one instance's mean, exceeds $operation_p99_seconds, and its errors
+          $operation_slow_error_ratio of at least $operation_min_runs runs
+        expr: |
+          poolwatch:operation_slow_and_failing:seconds
+          or (
+            poolwatch:operation_slow_instance:seconds > $operation_p99_seconds
+            and poolwatch:operation_instance_errors:ratio2m > $operation_slow_error_ratio
+            and poolwatch:operation_instance_results:increase2m >= $operation_min_runs
+            unless ignoring (@pod) poolwatch:operation_slow_and_failing:seconds
+          )
         for: 1m
         severity: critical
-        summary: Operation {{ $labels.operation }} of @instance has a p99 of @duration, and is failing.
+        summary: Operation {{ $labels.operation }} of @instance has runs that take @duration, and is failing.
         description: >-
           Its slowest runs are turning into errors, even if the mean looks well. Look for waiters on a pool that it
-          shares. @cause
+          shares. @cause @worst
 
       - alert: OperationStuck
         when: One run is older than $operation_stuck_seconds

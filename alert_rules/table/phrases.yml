@@ -3,7 +3,10 @@
 # The executors that are a web server's workers.
 servers: gunicorn|uwsgi|waitress|granian
 
-instance: "{{ $labels.job }} ({{ $labels.instance }})"
+# The labels that tell one instance of a service from another. With any other such label, each is judged alone.
+pod: instance, pod, pid, node, pod_name, kubernetes_pod_name, pod_template_hash, controller_revision_hash
+
+instance: "{{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }}"
 count: '{{ $value | printf "%.0f" }}'
 duration: "{{ $value | humanizeDuration }}"
 share: "{{ $value | humanizePercentage }}"
@@ -28,9 +31,10 @@ cause: |-
   @here
   {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
   {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+  {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
   {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
   {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-    {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+    {{- $found = query (printf $findings $process "role='cause'") }}
   {{- end }}
   {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
     {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -46,4 +50,13 @@ remedies: |-
     {{- end }}
     {{- $statement := reReplaceAll "<id>" (printf "%.0f" .Value) .Labels.statement }}
     {{- "\n" }}- {{ with $statement }}`{{ . }}` {{ end }}{{ .Labels.effect }}
+  {{- end }}
+
+# Where to look, for an alert of a whole service. It follows @cause, and needs its $here.
+worst: |-
+  {{- if not $labels.instance }}
+    {{- $failing := printf "topk(1, poolwatch:operation_instance_errors:ratio2m{%s})" $here }}
+    {{- range or (query $failing) (query (printf "topk(1, poolwatch:operation_slow_instance:seconds{%s})" $here)) }}
+      {{- "\n" }}It is worst on {{ .Labels.instance }}.
+    {{- end }}
   {{- end }}

@@ -1,7 +1,7 @@
 # Each kind of thing that is watched: the label that names one, the series that show it to exist, and its defaults.
 operation:
   label: operation
-  series: '{__name__=~"poolwatch_operation_.+", le=""}'
+  series: poolwatch_operation_in_progress
   defaults:
     operation_p99_seconds: 5
     operation_error_ratio: 0.3
@@ -20,6 +20,7 @@ executor:
     executor_queue_fullness_ratio: 0.8
     executor_rejections: 0
     executor_stalled_seconds: 60
+    executor_stalled_factor: 3
     executor_stuck_seconds: 600
     executor_error_ratio: 0.3
     executor_slow_error_ratio: 0.05

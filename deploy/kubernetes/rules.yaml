@@ -14,8 +14,8 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) is {{ $value | humanizePercentage
-          }} in use.
+        summary: Connection pool {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} is
+          {{ $value | humanizePercentage }} in use.
         description: |-
           Full with waiters means a slow database. Long-held idle connections mean a leak, or a transaction around a slow call. Short holds mean that the pool is too small. {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
@@ -29,9 +29,10 @@ spec:
           {{- end }}
           {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
           {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
           {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
           {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+            {{- $found = query (printf $findings $process "role='cause'") }}
           {{- end }}
           {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
             {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -39,13 +40,15 @@ spec:
           {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#connectionpoolsaturated'
     - alert: ConnectionPoolSaturated
-      expr: poolwatch_connection_pool_utilization_ratio > on (job, pool) group_left () poolwatch:threshold{threshold="connection_use_critical_ratio"}
+      expr: |
+        poolwatch_connection_pool_utilization_ratio > on (job, pool) group_left () poolwatch:threshold{threshold="connection_use_critical_ratio"}
+        unless poolwatch_connection_pool_waiters == 0
       for: 1m
       labels:
         severity: critical
       annotations:
-        summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) is {{ $value | humanizePercentage
-          }} in use.
+        summary: Connection pool {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} is
+          {{ $value | humanizePercentage }} in use.
         description: |-
           Full with waiters means a slow database. Long-held idle connections mean a leak, or a transaction around a slow call. Short holds mean that the pool is too small. {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
@@ -59,9 +62,10 @@ spec:
           {{- end }}
           {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
           {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
           {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
           {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+            {{- $found = query (printf $findings $process "role='cause'") }}
           {{- end }}
           {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
             {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -74,8 +78,8 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) keeps callers waiting for
-          {{ $value | humanizeDuration }}.
+        summary: Connection pool {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} keeps
+          callers waiting for {{ $value | humanizeDuration }}.
         description: |-
           That is the p99 wait or the oldest waiter's, whichever is longer. The status page shows who holds the connections. {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
@@ -89,9 +93,10 @@ spec:
           {{- end }}
           {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
           {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
           {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
           {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+            {{- $found = query (printf $findings $process "role='cause'") }}
           {{- end }}
           {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
             {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -104,8 +109,8 @@ spec:
       labels:
         severity: critical
       annotations:
-        summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) keeps callers waiting for
-          {{ $value | humanizeDuration }}.
+        summary: Connection pool {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} keeps
+          callers waiting for {{ $value | humanizeDuration }}.
         description: |-
           That is the p99 wait or the oldest waiter's, whichever is longer. The status page shows who holds the connections. {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
@@ -119,9 +124,10 @@ spec:
           {{- end }}
           {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
           {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
           {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
           {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+            {{- $found = query (printf $findings $process "role='cause'") }}
           {{- end }}
           {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
             {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -133,8 +139,8 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) timed out about {{ $value
-          | printf "%.0f" }} callers in five minutes.
+        summary: Connection pool {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} timed
+          out about {{ $value | printf "%.0f" }} callers in five minutes.
         description: |-
           They never got a connection. The status page shows who holds the connections. {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
@@ -148,9 +154,10 @@ spec:
           {{- end }}
           {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
           {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
           {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
           {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+            {{- $found = query (printf $findings $process "role='cause'") }}
           {{- end }}
           {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
             {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -162,8 +169,8 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has had a connection checked
-          out for {{ $value | humanizeDuration }}.
+        summary: Connection pool {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} has
+          had a connection checked out for {{ $value | humanizeDuration }}.
         description: |-
           It was probably never returned. The status page shows the line that checked it out. {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
@@ -177,9 +184,10 @@ spec:
           {{- end }}
           {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
           {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
           {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
           {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+            {{- $found = query (printf $findings $process "role='cause'") }}
           {{- end }}
           {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
             {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -192,8 +200,8 @@ spec:
       labels:
         severity: info
       annotations:
-        summary: Connection pool {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) discarded about {{ $value
-          | printf "%.0f" }} connections in five minutes.
+        summary: Connection pool {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} discarded
+          about {{ $value | printf "%.0f" }} connections in five minutes.
         description: It is smaller than the number of its callers, so each of those paid for a new connection.
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#connectionsdiscarded'
   - name: poolwatch-databases
@@ -332,7 +340,7 @@ spec:
       labels:
         severity: critical
       annotations:
-        summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) is deadlocked.
+        summary: Executor {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} is deadlocked.
         description: |-
           Every worker waits for a task that is queued behind it. This will not recover by itself: restart the process. {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
@@ -346,9 +354,10 @@ spec:
           {{- end }}
           {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
           {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
           {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
           {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+            {{- $found = query (printf $findings $process "role='cause'") }}
           {{- end }}
           {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
             {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -359,13 +368,17 @@ spec:
     interval: 15s
     rules:
     - alert: ExecutorStalled
-      expr: poolwatch_executor_stalled_seconds > on (job, pool) group_left () poolwatch:threshold{threshold="executor_stalled_seconds"}
+      expr: |
+        poolwatch_executor_stalled_seconds > on (job, pool) group_left () poolwatch:threshold{threshold="executor_stalled_seconds"}
+        unless poolwatch_executor_stalled_seconds / histogram_quantile(0.9, poolwatch_executor_run_seconds_bucket)
+          <= on (job, pool) group_left () poolwatch:threshold{threshold="executor_stalled_factor"}
+        unless (poolwatch:executor_batch:present and poolwatch_executor_stalled_seconds <= on (job, pool) group_left () poolwatch:threshold{threshold="executor_stuck_seconds"})
       for: 30s
       labels:
         severity: critical
       annotations:
-        summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has work queued, and has ended
-          no task for {{ $value | humanizeDuration }}.
+        summary: Executor {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} has work queued,
+          and has ended no task for {{ $value | humanizeDuration }}.
         description: |-
           {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
@@ -400,9 +413,10 @@ spec:
           {{- end }}
           {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
           {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
           {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
           {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+            {{- $found = query (printf $findings $process "role='cause'") }}
           {{- end }}
           {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
             {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -414,8 +428,8 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has run one task for {{ $value
-          | humanizeDuration }}.
+        summary: Executor {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} has run one
+          task for {{ $value | humanizeDuration }}.
         description: |-
           A call with no timeout can take a worker for good. /debug/threads shows the line that it is on. {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
@@ -429,9 +443,10 @@ spec:
           {{- end }}
           {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
           {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
           {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
           {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+            {{- $found = query (printf $findings $process "role='cause'") }}
           {{- end }}
           {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
             {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -443,8 +458,8 @@ spec:
       labels:
         severity: info
       annotations:
-        summary: 'Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has tasks that submit to their
-          own pool: about {{ $value | printf "%.0f" }} times in five minutes.'
+        summary: 'Executor {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} has tasks
+          that submit to their own pool: about {{ $value | printf "%.0f" }} times in five minutes.'
         description: If the parents wait for those tasks, the pool deadlocks for good once every worker holds a parent.
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executornestedsubmit'
     - alert: ExecutorBacklogGrowing
@@ -455,12 +470,13 @@ spec:
           or sum without (reason) (irate(poolwatch_executor_tasks_rejected_total{reason="full"}[2m])) > 0
         )
         unless max_over_time(poolwatch:executor_queue_growth:irate[40s]) < 0
+        unless poolwatch:executor_batch:present
       for: 1m
       labels:
         severity: warning
       annotations:
-        summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) is falling behind, and its oldest
-          queued task is {{ $value | humanizeDuration }} old.
+        summary: Executor {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} is falling
+          behind, and its oldest queued task is {{ $value | humanizeDuration }} old.
         description: |-
           {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
@@ -494,9 +510,10 @@ spec:
           {{- end }}
           {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
           {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
           {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
           {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+            {{- $found = query (printf $findings $process "role='cause'") }}
           {{- end }}
           {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
             {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -504,13 +521,15 @@ spec:
           {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorbackloggrowing'
     - alert: ExecutorQueueWaitHigh
-      expr: poolwatch:executor_queue_wait_seconds:p99 > on (job, pool) group_left () poolwatch:threshold{threshold="executor_queue_wait_seconds"}
+      expr: |
+        poolwatch:executor_queue_wait_seconds:p99 > on (job, pool) group_left () poolwatch:threshold{threshold="executor_queue_wait_seconds"}
+        unless max_over_time(poolwatch:executor_batch:present[3m])
       for: 2m
       labels:
         severity: warning
       annotations:
-        summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 queue wait of {{ $value
-          | humanizeDuration }}.
+        summary: Executor {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} has a p99
+          queue wait of {{ $value | humanizeDuration }}.
         description: |-
           Tasks spend this long waiting for a worker, on top of their run time. {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
@@ -524,9 +543,10 @@ spec:
           {{- end }}
           {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
           {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
           {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
           {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+            {{- $found = query (printf $findings $process "role='cause'") }}
           {{- end }}
           {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
             {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -543,8 +563,8 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has its queue {{ $value | humanizePercentage
-          }} full.
+        summary: Executor {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} has its queue
+          {{ $value | humanizePercentage }} full.
         description: |-
           Once it is full, new tasks are refused or their callers block. {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
@@ -558,9 +578,10 @@ spec:
           {{- end }}
           {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
           {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
           {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
           {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+            {{- $found = query (printf $findings $process "role='cause'") }}
           {{- end }}
           {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
             {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -572,8 +593,8 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) refused about {{ $value | printf
-          "%.0f" }} tasks in five minutes.
+        summary: Executor {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} refused about
+          {{ $value | printf "%.0f" }} tasks in five minutes.
         description: |-
           Its queue was full. That work is lost unless the callers try again. {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
@@ -587,9 +608,10 @@ spec:
           {{- end }}
           {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
           {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
           {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
           {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+            {{- $found = query (printf $findings $process "role='cause'") }}
           {{- end }}
           {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
             {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -598,14 +620,18 @@ spec:
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#executorrejecting'
     - alert: ExecutorFailing
       expr: |
-        poolwatch:executor_errors:ratio2m > on (job, pool) group_left () poolwatch:threshold{threshold="executor_error_ratio"}
+        poolwatch:executor_errors:ratio2m{pool!~"anyio|asgiref|asgiref-shared|asyncio"} > on (job, pool) group_left () poolwatch:threshold{threshold="executor_error_ratio"}
         and poolwatch:executor_results:increase2m >= on (job, pool) group_left () poolwatch:threshold{threshold="executor_min_tasks"}
+        unless (
+          poolwatch:executor_errors:ratio2m{pool=~"gunicorn|uwsgi|waitress|granian|celery"}
+          and on (job, instance) poolwatch_operation_in_progress
+        )
       for: 2m
       labels:
         severity: critical
       annotations:
-        summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) fails in {{ $value | humanizePercentage
-          }} of its tasks.
+        summary: Executor {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} fails in {{
+          $value | humanizePercentage }} of its tasks.
         description: |-
           Errors and timeouts both count. A task's exception is logged nowhere unless someone reads its future. {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
@@ -619,9 +645,10 @@ spec:
           {{- end }}
           {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
           {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
           {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
           {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+            {{- $found = query (printf $findings $process "role='cause'") }}
           {{- end }}
           {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
             {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -637,8 +664,8 @@ spec:
       labels:
         severity: critical
       annotations:
-        summary: Executor {{ $labels.pool }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 queue wait of {{ $value
-          | humanizeDuration }}, and its tasks are failing.
+        summary: Executor {{ $labels.pool }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} has a p99
+          queue wait of {{ $value | humanizeDuration }}, and its tasks are failing.
         description: |-
           Tasks are probably missing their deadlines in the queue, and retries will deepen it. {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
@@ -652,9 +679,10 @@ spec:
           {{- end }}
           {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
           {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
           {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
           {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+            {{- $found = query (printf $findings $process "role='cause'") }}
           {{- end }}
           {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
             {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -695,13 +723,18 @@ spec:
     - record: poolwatch:executor_submitted:rate2m
       expr: |
         clamp_min(rate(poolwatch:java_completed:total[2m]) + deriv(poolwatch_executor_queue_size[2m]), 0)
+    - record: poolwatch:java_waiting:tasks
+      expr: |
+        poolwatch_executor_queue_size > 0 and poolwatch:java_completed:total
+        unless poolwatch_executor_workers_busy < clamp_min(poolwatch_executor_workers, 1)
     - record: poolwatch_executor_oldest_queued_seconds
       expr: |
-        poolwatch_executor_queue_size / (poolwatch:executor_submitted:rate2m > 0) and poolwatch:java_completed:total
+        (poolwatch:java_waiting:tasks or 0 * poolwatch:java_completed:total)
+        / (poolwatch:executor_submitted:rate2m > 0)
     - record: poolwatch:java_progress:timestamp
       expr: |
         poolwatch:java_progress:timestamp
-          and poolwatch_executor_queue_size > 0
+          and poolwatch:java_waiting:tasks
           and idelta(poolwatch:java_completed:total[1m]) == 0
         or time() + 0 * poolwatch:java_completed:total
     - record: poolwatch_executor_stalled_seconds
@@ -1291,13 +1324,25 @@ spec:
           poolwatch_db_up or poolwatch_process_members or last_over_time(poolwatch:up[1h])
         )
         or up{job=~".*poolwatch.*"}
+    - record: poolwatch:lasting_job:present
+      expr: |
+        group by (job) (
+          poolwatch_listener_queue_size
+          or poolwatch_broker_unreadable
+          or poolwatch_operation_in_progress{operation=~"[A-Z]+ .+"}
+          or poolwatch_db_up
+          or poolwatch_guard_watching
+          or (poolwatch:up offset 1h and min_over_time(poolwatch:up[1h]) == 1)
+          or up{job=~".*poolwatch.*"}
+          or (last_over_time(poolwatch:lasting_job:present[1h]) and on (job) up)
+        )
     - alert: PoolwatchDown
-      expr: poolwatch:up == 0
+      expr: poolwatch:up == 0 and on (job) poolwatch:lasting_job:present
       for: 2m
       labels:
         severity: critical
       annotations:
-        summary: Prometheus cannot scrape {{ $labels.job }} ({{ $labels.instance }}).
+        summary: Prometheus cannot scrape {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }}.
         description: None of its pools or databases can be seen, so silence from their alerts means nothing.
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#poolwatchdown'
     - alert: PoolwatchTargetGone
@@ -1328,7 +1373,8 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: A process of {{ $labels.job }} ({{ $labels.instance }}) last reported {{ $value | humanizeDuration }} ago.
+        summary: A process of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} last reported {{ $value | humanizeDuration
+          }} ago.
         description: It is alive but frozen. Its ages keep rising, while its other figures are those of its last report.
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#poolwatchstale'
     - alert: PoolwatchUnshared
@@ -1337,7 +1383,8 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: Each scrape of {{ $labels.job }} ({{ $labels.instance }}) shows only one of its worker processes.
+        summary: Each scrape of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} shows only one of its worker
+          processes.
         description: A jammed worker can go unseen. Use `poolwatch run`, or call poolwatch.merge_workers().
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#poolwatchunshared'
     - alert: PoolwatchPartlySeen
@@ -1359,6 +1406,29 @@ spec:
         description: Its series are absent, and alerts say less than they could. `poolwatch check` gives the statement that
           fixes it.
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#poolwatchblind'
+    - alert: PoolwatchLabelClash
+      expr: |-
+        label_replace(group by (cluster, namespace, job) ({__name__=~"poolwatch_.+", exported_kind!=""}), "label", "kind", "", "")
+        or label_replace(group by (cluster, namespace, job) ({__name__=~"poolwatch_.+", exported_listener!=""}), "label", "listener", "", "")
+        or label_replace(group by (cluster, namespace, job) ({__name__=~"poolwatch_.+", exported_loop!=""}), "label", "loop", "", "")
+        or label_replace(group by (cluster, namespace, job) ({__name__=~"poolwatch_.+", exported_operation!=""}), "label", "operation", "", "")
+        or label_replace(group by (cluster, namespace, job) ({__name__=~"poolwatch_.+", exported_outcome!=""}), "label", "outcome", "", "")
+        or label_replace(group by (cluster, namespace, job) ({__name__=~"poolwatch_.+", exported_pool!=""}), "label", "pool", "", "")
+        or label_replace(group by (cluster, namespace, job) ({__name__=~"poolwatch_.+", exported_queue!=""}), "label", "queue", "", "")
+        or label_replace(group by (cluster, namespace, job) ({__name__=~"poolwatch_.+", exported_role!=""}), "label", "role", "", "")
+        or label_replace(group by (cluster, namespace, job) ({__name__=~"poolwatch_.+", exported_server!=""}), "label", "server", "", "")
+        or label_replace(group by (cluster, namespace, job) ({__name__=~"poolwatch_.+", exported_site!=""}), "label", "site", "", "")
+        or label_replace(group by (cluster, namespace, job) ({__name__=~"poolwatch_.+", exported_subject!=""}), "label", "subject", "", "")
+        or label_replace(group by (cluster, namespace, job) ({__name__=~"poolwatch_.+", exported_table!=""}), "label", "table", "", "")
+        or label_replace(group by (cluster, namespace, job) ({__name__=~"poolwatch_.+", exported_target!=""}), "label", "target", "", "")
+      for: 5m
+      labels:
+        severity: warning
+      annotations:
+        summary: The targets of {{ $labels.job }} have a label "{{ $labels.label }}", which hides poolwatch's own.
+        description: Prometheus has renamed poolwatch's to exported_{{ $labels.label }}, so alerts and dashboards name the
+          wrong thing, and overrides miss. Rename the target's label, or set honor_labels to true for the job.
+        runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#poolwatchlabelclash'
     - alert: PoolwatchOverrideUnused
       expr: poolwatch:threshold:chosen unless on (threshold) poolwatch:threshold:default
       for: 15m
@@ -1377,8 +1447,8 @@ spec:
       labels:
         severity: critical
       annotations:
-        summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) ran one key {{ $value | printf
-          "%.0f" }} times in a minute.
+        summary: Operation {{ $labels.operation }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} ran
+          one key {{ $value | printf "%.0f" }} times in a minute.
         description: |-
           Work that should run once is being repeated, and each run may count as a success. The status page shows the key. {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
@@ -1392,9 +1462,10 @@ spec:
           {{- end }}
           {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
           {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
           {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
           {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+            {{- $found = query (printf $findings $process "role='cause'") }}
           {{- end }}
           {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
             {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -1405,13 +1476,23 @@ spec:
     interval: 15s
     rules:
     - alert: OperationSlow
-      expr: poolwatch:operation_duration_seconds:p99 > on (job, operation) group_left () poolwatch:threshold{threshold="operation_p99_seconds"}
+      expr: |
+        poolwatch:operation_duration_seconds:p99 > on (job, operation) group_left () poolwatch:threshold{threshold="operation_p99_seconds"}
+        or (
+          poolwatch:operation_duration_seconds:median15m > on (job, operation) group_left () poolwatch:threshold{threshold="operation_p99_seconds"}
+          and poolwatch:operation_results:increase15m >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_min_runs"}
+          unless poolwatch:operation_duration_seconds:p99
+        )
+        or (
+          poolwatch:operation_slow_instance:seconds
+          unless ignoring (instance, pod, pid, node, pod_name, kubernetes_pod_name, pod_template_hash, controller_revision_hash) poolwatch:operation_duration_seconds:p99 > on (job, operation) group_left () poolwatch:threshold{threshold="operation_p99_seconds"}
+        )
       for: 5m
       labels:
         severity: warning
       annotations:
-        summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 of {{ $value |
-          humanizeDuration }}.
+        summary: Operation {{ $labels.operation }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} has
+          runs that take {{ $value | humanizeDuration }}.
         description: |-
           Over one run in a hundred exceeds its latency budget. If it is meant to be this slow, give it a budget of its own. {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
@@ -1425,25 +1506,40 @@ spec:
           {{- end }}
           {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
           {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
           {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
           {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+            {{- $found = query (printf $findings $process "role='cause'") }}
           {{- end }}
           {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
             {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
             {{- with .Labels.site }}, at {{ . }}{{ end }}.
+          {{- end }} {{- if not $labels.instance }}
+            {{- $failing := printf "topk(1, poolwatch:operation_instance_errors:ratio2m{%s})" $here }}
+            {{- range or (query $failing) (query (printf "topk(1, poolwatch:operation_slow_instance:seconds{%s})" $here)) }}
+              {{- "\n" }}It is worst on {{ .Labels.instance }}.
+            {{- end }}
           {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#operationslow'
     - alert: OperationFailing
       expr: |
         poolwatch:operation_errors:ratio2m > on (job, operation) group_left () poolwatch:threshold{threshold="operation_error_ratio"}
-        and poolwatch:operation_results:increase2m >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_min_runs"}
+        and (
+          poolwatch:operation_results:increase2m >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_min_runs"}
+          or poolwatch:operation_results:increase15m >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_min_runs"}
+            and poolwatch:operation_errors:ratio15m > on (job, operation) group_left () poolwatch:threshold{threshold="operation_error_ratio"}
+        )
+        or (
+          poolwatch:operation_instance_errors:ratio2m > on (job, operation) group_left () poolwatch:threshold{threshold="operation_error_ratio"}
+          and poolwatch:operation_instance_results:increase2m >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_min_runs"}
+          unless ignoring (instance, pod, pid, node, pod_name, kubernetes_pod_name, pod_template_hash, controller_revision_hash) poolwatch:operation_errors:ratio2m > on (job, operation) group_left () poolwatch:threshold{threshold="operation_error_ratio"}
+        )
       for: 2m
       labels:
         severity: critical
       annotations:
-        summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) fails in {{ $value | humanizePercentage
-          }} of its runs.
+        summary: Operation {{ $labels.operation }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} fails
+          in {{ $value | humanizePercentage }} of its runs.
         description: |-
           Errors and timeouts both count. Timeouts point to a pool or a lock; quick errors, to a release or a dependency. {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
@@ -1457,26 +1553,41 @@ spec:
           {{- end }}
           {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
           {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
           {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
           {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+            {{- $found = query (printf $findings $process "role='cause'") }}
           {{- end }}
           {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
             {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
             {{- with .Labels.site }}, at {{ . }}{{ end }}.
+          {{- end }} {{- if not $labels.instance }}
+            {{- $failing := printf "topk(1, poolwatch:operation_instance_errors:ratio2m{%s})" $here }}
+            {{- range or (query $failing) (query (printf "topk(1, poolwatch:operation_slow_instance:seconds{%s})" $here)) }}
+              {{- "\n" }}It is worst on {{ .Labels.instance }}.
+            {{- end }}
           {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#operationfailing'
-    - alert: OperationSlowAndFailing
+    - record: poolwatch:operation_slow_and_failing:seconds
       expr: |
         poolwatch:operation_duration_seconds:p99 > on (job, operation) group_left () poolwatch:threshold{threshold="operation_p99_seconds"}
         and poolwatch:operation_errors:ratio2m > on (job, operation) group_left () poolwatch:threshold{threshold="operation_slow_error_ratio"}
         and poolwatch:operation_results:increase2m >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_min_runs"}
+    - alert: OperationSlowAndFailing
+      expr: |
+        poolwatch:operation_slow_and_failing:seconds
+        or (
+          poolwatch:operation_slow_instance:seconds > on (job, operation) group_left () poolwatch:threshold{threshold="operation_p99_seconds"}
+          and poolwatch:operation_instance_errors:ratio2m > on (job, operation) group_left () poolwatch:threshold{threshold="operation_slow_error_ratio"}
+          and poolwatch:operation_instance_results:increase2m >= on (job, operation) group_left () poolwatch:threshold{threshold="operation_min_runs"}
+          unless ignoring (instance, pod, pid, node, pod_name, kubernetes_pod_name, pod_template_hash, controller_revision_hash) poolwatch:operation_slow_and_failing:seconds
+        )
       for: 1m
       labels:
         severity: critical
       annotations:
-        summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) has a p99 of {{ $value |
-          humanizeDuration }}, and is failing.
+        summary: Operation {{ $labels.operation }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} has
+          runs that take {{ $value | humanizeDuration }}, and is failing.
         description: |-
           Its slowest runs are turning into errors, even if the mean looks well. Look for waiters on a pool that it shares. {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
@@ -1490,13 +1601,19 @@ spec:
           {{- end }}
           {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
           {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
           {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
           {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+            {{- $found = query (printf $findings $process "role='cause'") }}
           {{- end }}
           {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
             {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
             {{- with .Labels.site }}, at {{ . }}{{ end }}.
+          {{- end }} {{- if not $labels.instance }}
+            {{- $failing := printf "topk(1, poolwatch:operation_instance_errors:ratio2m{%s})" $here }}
+            {{- range or (query $failing) (query (printf "topk(1, poolwatch:operation_slow_instance:seconds{%s})" $here)) }}
+              {{- "\n" }}It is worst on {{ .Labels.instance }}.
+            {{- end }}
           {{- end }}
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#operationslowandfailing'
     - alert: OperationStuck
@@ -1504,8 +1621,8 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: Operation {{ $labels.operation }} of {{ $labels.job }} ({{ $labels.instance }}) has a run that began {{ $value
-          | humanizeDuration }} ago.
+        summary: Operation {{ $labels.operation }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} has
+          a run that began {{ $value | humanizeDuration }} ago.
         description: |-
           A run that never ends records no latency and no error. /debug/threads shows the line that it is on. {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
@@ -1519,9 +1636,10 @@ spec:
           {{- end }}
           {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
           {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
           {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
           {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+            {{- $found = query (printf $findings $process "role='cause'") }}
           {{- end }}
           {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
             {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -1539,8 +1657,8 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: Event loop {{ $labels.loop }} of {{ $labels.job }} ({{ $labels.instance }}) runs {{ $value | humanizeDuration
-          }} late.
+        summary: Event loop {{ $labels.loop }} of {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} runs {{
+          $value | humanizeDuration }} late.
         description: |-
           A blocking call or a long computation on the loop delays every task on it. /debug/threads shows the line. {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
@@ -1554,9 +1672,10 @@ spec:
           {{- end }}
           {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
           {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
           {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
           {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+            {{- $found = query (printf $findings $process "role='cause'") }}
           {{- end }}
           {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
             {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -1576,8 +1695,8 @@ spec:
       labels:
         severity: critical
       annotations:
-        summary: Requests to {{ $labels.job }} ({{ $labels.instance }}) have waited for {{ $value | humanizeDuration }}, and
-          no worker has taken them.
+        summary: Requests to {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end }} have waited for {{ $value | humanizeDuration
+          }}, and no worker has taken them.
         description: |-
           {{- $here := "" }}{{ $process := "" }}
           {{- range $name, $text := $labels }}
@@ -1608,9 +1727,10 @@ spec:
           {{- end }}
           {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
           {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
           {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
           {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+            {{- $found = query (printf $findings $process "role='cause'") }}
           {{- end }}
           {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
             {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -1652,9 +1772,10 @@ spec:
           {{- end }}
           {{- $subject := or $labels.operation $labels.pool $labels.loop $labels.queue }}
           {{- $findings := "poolwatch_finding{%sseverity=~'critical|warning',%s}" }}
+          {{- $findings = printf "bottomk(3, min by (kind, severity, subject, site) (%s))" $findings }}
           {{- $found := query (printf $findings $process (printf "subject=%q,role!='effect'" $subject)) }}
           {{- if or (not $subject) (query (printf $findings $process (printf "subject=%q,role='effect'" $subject))) }}
-            {{- $found = query (printf "bottomk(3, %s)" (printf $findings $process "role='cause'")) }}
+            {{- $found = query (printf $findings $process "role='cause'") }}
           {{- end }}
           {{- range $found | sortByLabel "kind" | sortByLabel "severity" }}
             {{- "\n" }}Cause: {{ .Labels.kind }}{{ with .Labels.subject }} in {{ . }}{{ end }}
@@ -1667,33 +1788,69 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: Queue {{ $labels.queue }} cannot be read from {{ $labels.job }} ({{ $labels.instance }}).
+        summary: Queue {{ $labels.queue }} cannot be read from {{ $labels.job }}{{ with $labels.instance }} ({{ . }}){{ end
+          }}.
         description: Tasks may be piling up unseen, and none may be reaching this worker. The status page has the error.
         runbook_url: '{{ with query "poolwatch:runbooks" }}{{ . | first | label "url" }}{{ else }}docs/runbooks.md{{ end }}#brokerunreadable'
-  - name: poolwatch-recording
+  - name: poolwatch-operation-outcomes
     interval: 15s
     rules:
     - record: poolwatch:old_process:newly_scraped
       expr: time() - process_start_time_seconds > 600 unless on (job, instance) up offset 5m
-    - record: poolwatch:operation_finished:rate2m
-      expr: sum without (outcome) (rate(poolwatch_operation_finished_total[2m]))
-    - record: poolwatch:operation_duration_seconds:p95
-      expr: histogram_quantile(0.95, rate(poolwatch_operation_duration_seconds_bucket[2m])) >= 0
-    - record: poolwatch:operation_duration_seconds:p99
-      expr: histogram_quantile(0.99, rate(poolwatch_operation_duration_seconds_bucket[2m])) >= 0
     - record: poolwatch:operation_finished:increase2m
       expr: |
-        poolwatch_operation_finished_total
-          unless last_over_time(poolwatch_operation_finished_total[1h] offset 2m)
+        poolwatch_operation_finished_total > 0
+          unless poolwatch_operation_finished_total offset 2m
           unless on (job, instance) poolwatch:old_process:newly_scraped
+          unless on (job, instance) (up offset 2m == 0 and max_over_time(up[1h] offset 2m) == 1)
         or
-        increase(poolwatch_operation_finished_total[2m])
+        increase(poolwatch_operation_finished_total[2m]) > 0
+    - record: poolwatch:operation_finished:rate2m
+      expr: |
+        sum without (outcome, instance, pod, pid, node, pod_name, kubernetes_pod_name, pod_template_hash, controller_revision_hash) (poolwatch:operation_finished:increase2m) / 120
+        or 0 * sum without (instance, pod, pid, node, pod_name, kubernetes_pod_name, pod_template_hash, controller_revision_hash) (poolwatch_operation_in_progress)
     - record: poolwatch:operation_results:increase2m
-      expr: sum without (outcome) (poolwatch:operation_finished:increase2m{outcome!="cancelled"})
+      expr: sum without (outcome, instance, pod, pid, node, pod_name, kubernetes_pod_name, pod_template_hash, controller_revision_hash)
+        (poolwatch:operation_finished:increase2m{outcome!="cancelled"})
+    - record: poolwatch:operation_failures:increase2m
+      expr: |
+        sum without (outcome, instance, pod, pid, node, pod_name, kubernetes_pod_name, pod_template_hash, controller_revision_hash) (poolwatch:operation_finished:increase2m{outcome=~"error|timeout"})
+        or 0 * poolwatch:operation_results:increase2m
     - record: poolwatch:operation_errors:ratio2m
+      expr: poolwatch:operation_failures:increase2m / poolwatch:operation_results:increase2m
+    - record: poolwatch:operation_results:increase15m
+      expr: sum_over_time(poolwatch:operation_results:increase2m[15m]) / 8
+    - record: poolwatch:operation_errors:ratio15m
+      expr: sum_over_time(poolwatch:operation_failures:increase2m[15m]) / 8 / poolwatch:operation_results:increase15m
+    - record: poolwatch:operation_instance_results:increase2m
+      expr: |
+        sum without (outcome) (
+          poolwatch:operation_finished:increase2m{outcome!="cancelled"}
+          and ignoring (outcome) poolwatch:operation_finished:increase2m{outcome=~"error|timeout"}
+        )
+    - record: poolwatch:operation_instance_errors:ratio2m
       expr: |
         sum without (outcome) (poolwatch:operation_finished:increase2m{outcome=~"error|timeout"})
-        / (poolwatch:operation_results:increase2m > 0)
+        / poolwatch:operation_instance_results:increase2m
+  - name: poolwatch-operation-latency
+    interval: 15s
+    rules:
+    - record: poolwatch:operation_duration_seconds_bucket:rate2m
+      expr: sum without (instance, pod, pid, node, pod_name, kubernetes_pod_name, pod_template_hash, controller_revision_hash)
+        (rate(poolwatch_operation_duration_seconds_bucket[2m]))
+    - record: poolwatch:operation_duration_seconds:p95
+      expr: histogram_quantile(0.95, poolwatch:operation_duration_seconds_bucket:rate2m) >= 0
+    - record: poolwatch:operation_duration_seconds:p99
+      expr: histogram_quantile(0.99, poolwatch:operation_duration_seconds_bucket:rate2m) >= 0
+    - record: poolwatch:operation_duration_seconds:median15m
+      expr: histogram_quantile(0.5, sum_over_time(poolwatch:operation_duration_seconds_bucket:rate2m[15m])) >= 0
+    - record: poolwatch:operation_slow_instance:seconds
+      expr: |
+        rate(poolwatch_operation_duration_seconds_sum[2m]) / rate(poolwatch_operation_duration_seconds_count[2m])
+          > on (job, operation) group_left () poolwatch:threshold{threshold="operation_p99_seconds"}
+  - name: poolwatch-recording
+    interval: 15s
+    rules:
     - record: poolwatch:executor_submitted:rate2m
       expr: rate(poolwatch_executor_tasks_submitted_total[2m])
     - record: poolwatch:executor_completed:rate2m
@@ -1749,6 +1906,11 @@ spec:
         / (poolwatch:executor_queue_growth:irate > 0)
     - record: poolwatch:executor_time_to_drain:seconds
       expr: (poolwatch_executor_queue_size > 0) / -(poolwatch:executor_queue_growth:irate < 0)
+    - record: poolwatch:executor_batch:present
+      expr: |
+        group without (kind, role, severity, subject, site) (
+          label_replace(poolwatch_finding{kind="batch"}, "pool", "$1", "subject", "(.*)")
+        )
     - record: poolwatch:event_loop_lag_seconds:p99
       expr: histogram_quantile(0.99, rate(poolwatch_event_loop_lag_seconds_bucket[2m])) >= 0
     - record: poolwatch:connection_pool_utilization:ratio2m
@@ -1786,7 +1948,7 @@ spec:
     interval: 15s
     rules:
     - record: poolwatch:operation:present
-      expr: group by (job, operation) ({__name__=~"poolwatch_operation_.+", le=""})
+      expr: group by (job, operation) (poolwatch_operation_in_progress)
     - record: poolwatch:threshold:default
       labels:
         threshold: operation_p99_seconds
@@ -1837,6 +1999,10 @@ spec:
       labels:
         threshold: executor_stalled_seconds
       expr: 60 * poolwatch:executor:present
+    - record: poolwatch:threshold:default
+      labels:
+        threshold: executor_stalled_factor
+      expr: 3 * poolwatch:executor:present
     - record: poolwatch:threshold:default
       labels:
         threshold: executor_stuck_seconds

@@ -50,6 +50,8 @@ class Judge:
 
     def _read_the_page(self):
         """It must find something critical just where an alert is, and tell the drill's story as one cause."""
+        if not self.stage.has_page:
+            return []
         statuses = (json.loads(get(f"{url}/api/status")) for url in self.stage.applications + self.stage.exporters)
         findings = [finding for status in statuses for finding in status["findings"]]
         causes = [one for one in findings if (one["severity"], one["role"]) == ("critical", "cause")]
@@ -96,6 +98,7 @@ class Judge:
         for labels in map(dict, self.fired):
             name = labels["alertname"]
             expected = name in (*drill.delivered, *drill.muted, *drill.allowed)
+            expected &= bool(drill.delivered) or labels["severity"] != "critical"
             if not expected or (drill.spared and labels.get("operation") == drill.spared):
                 faults.append(f"{name} is a false alert: {labels}")
         for name in drill.in_a_minute:

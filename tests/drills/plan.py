@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
-from tests.drills import databases, programs
+from tests.drills import databases, programs, quiet_life
 from tests.integrations import celery_staging
 from tests.rules.shipped import override
 from tests.staging import contention
@@ -119,9 +120,9 @@ _CELERY = (
     # Ten seconds pass before the key has run 100 times.
     _celery(
         "retry-storm",
-        celery_staging.stage_retry_storm,
+        partial(celery_staging.stage_retry_storm, seconds=900),
         "RetryLoop",
-        allowed=("OperationFailing", "ExecutorFailing"),
+        muted=("OperationFailing",),
         in_a_minute=(),
     ),
 )
@@ -167,6 +168,22 @@ _DATABASES = (
     ),
 )
 
+
+def _quiet(name, program, lasts, *allowed):
+    return Drill(f"quiet-life/{name}", allowed=allowed, program=program, lasts=lasts)
+
+
+_QUIET_LIFE = (
+    _quiet("full-pools", quiet_life.everyday("full_pools"), 360, "ConnectionPoolSaturated"),  # The capacity warning.
+    _quiet("small-http-pool", quiet_life.everyday("small_http_pool"), 60),
+    _quiet("long-jobs", quiet_life.everyday("long_jobs"), 360),
+    _quiet("batch", quiet_life.everyday("batch"), 360),
+    _quiet("polling", quiet_life.everyday("polling"), 240),
+    _quiet("job-ends", quiet_life.everyday("short_job", ends=True), 240),
+    _quiet("deploy-and-scale-down", quiet_life.deploy_and_scale_down, 360),
+    Drill("quiet-route", ("OperationFailing",), program=quiet_life.quiet_route_fails),
+)
+
 DRILLS = (
     HEALTHY,
     ON_MYSQL,
@@ -204,6 +221,7 @@ DRILLS = (
     _THREE_INSTANCES,
     *_CELERY,
     *_DATABASES,
+    *_QUIET_LIFE,
 )
 
 # The one setting of the user's own. The rules are as shipped.

@@ -30,16 +30,31 @@ class Staged:
     exporters: list[str] = field(default_factory=list)
     facts: Callable[[], dict] = dict  # For the drill's phrases.
     execute: Callable[[str], object] | None = None  # Runs a remedy.
+    discovery: Path | None = None  # Lists the applications, where they change.
+    has_page: bool = True  # To compare the alerts with.
 
 
-def _folder(stack):
+def new_folder(stack):
     return Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="poolwatch-")))
+
+
+def repeatedly(stack, seconds, step):
+    """In a thread, until the drill ends."""
+    ended = threading.Event()
+
+    def repeat():
+        while not ended.wait(seconds):
+            step()
+
+    (thread := threading.Thread(target=repeat)).start()
+    stack.callback(thread.join)
+    stack.callback(ended.set)
 
 
 def celery(scene):
     def stage(stack, _):
         redis = stack.enter_context(redis_server())
-        worker = stack.enter_context(celery_staging.celery_worker(_folder(stack), redis.url, results=redis.url))
+        worker = stack.enter_context(celery_staging.celery_worker(new_folder(stack), redis.url, results=redis.url))
         worker.until(workers_max=celery_staging.SLOTS)
         return Staged([worker.endpoint], lambda: scene(worker))
 
@@ -54,7 +69,7 @@ class _Shop:
     """The Django project in shop/, with its second migration still to run."""
 
     def __init__(self, stack, server):
-        self.stack, self.server, self.folder = stack, server, _folder(stack)
+        self.stack, self.server, self.folder = stack, server, new_folder(stack)
         self.is_mysql = isinstance(server, MySQLServer)
         self.python = python_with_mysqlclient(self.folder) if self.is_mysql else sys.executable
         server.execute("CREATE DATABASE shop" + ("" if self.is_mysql else " OWNER app"))
@@ -80,7 +95,7 @@ class _Shop:
             gunicorn = [self.python, "-m", "gunicorn", "--no-control-socket", *options]
             return [*under_run(endpoint_port, *flags), *gunicorn, "django.core.wsgi:get_wsgi_application()"]
 
-        site = self.stack.enter_context(service(command, _folder(self.stack), run=False, **self.variables))
+        site = self.stack.enter_context(service(command, new_folder(self.stack), run=False, **self.variables))
         return replace(site, endpoint_port=endpoint_port)
 
     def hold(self, site, view):
@@ -98,25 +113,13 @@ class _Shop:
         )
         wait_until(lambda: process.poll() == 0 or self.server.execute(waiting), timeout=90, interval=0.2)
 
-    def browse(self, site):
-        """Two requests a second, until the drill ends."""
-        ended = threading.Event()
-
-        def visit():
-            while not ended.wait(0.5):
-                site.request("/")
-
-        (visitor := threading.Thread(target=visit)).start()
-        self.stack.callback(visitor.join)
-        self.stack.callback(ended.set)
-
 
 def django_at_work(stack, server):
     shop = _Shop(stack, server)
     site = shop.serve(shop.db_flag)
 
     def begin():
-        shop.browse(site)
+        repeatedly(stack, 0.5, lambda: site.request("/"))
         shop.migrate()
 
     return Staged([site.endpoint], begin)

@@ -47,11 +47,14 @@ def _database(flavour):
 def _jobs(drill, stage):
     """The application and the database's exporter are separate scrape jobs, as they are in production."""
     labels = {"drill": drill.name} | ({"database": drill.name} if drill.tied else {})
-    return [
-        {"job_name": name, "static_configs": [{"targets": [urlsplit(url).netloc for url in urls], "labels": labels}]}
-        for name, urls in ((drill.name, stage.applications), (f"{drill.name} exporter", stage.exporters))
-        if urls
-    ]
+    relabelling = [{"target_label": label, "replacement": value} for label, value in labels.items()]
+
+    def job(name, urls, discovery=None):
+        listed = {"static_configs": [{"targets": [urlsplit(url).netloc for url in urls]}]}
+        discovered = {"file_sd_configs": [{"files": [str(discovery)]}]}
+        return {"job_name": name, "relabel_configs": relabelling, **(discovered if discovery else listed)}
+
+    return [job(drill.name, stage.applications, stage.discovery), job(f"{drill.name} exporter", stage.exporters)]
 
 
 def _demo(stack, drill, server):

@@ -3,11 +3,13 @@
 from dataclasses import dataclass, field
 
 from tests.rules.shipped import override
-from tests.rules.simulation import histogram
+from tests.rules.simulation import SERVICE, WHERE, histogram, plain_description
 
 OPERATION, POOL, TARGET = {"operation": "pay"}, {"pool": "p"}, {"target": "db"}
 PAY, EXECUTOR = "Operation pay of shop (a:1)", "Executor p of shop (a:1)"
 CONNECTIONS, DATABASE = "Connection pool p of shop (a:1)", "Database db"
+ALL_PAY, WORST = "Operation pay of shop", "It is worst on a:1."
+FAILING, SLOW_AND_FAILING = map(plain_description, ("OperationFailing", "OperationSlowAndFailing"))
 REQUESTS = "Requests to shop (a:1) have waited for"
 REPLICATION = "Replication on db is held up, so reads there are stale."
 UNSEEN_ROOT = "The root blocker cannot be seen: `poolwatch blockers` shows what can, and `poolwatch check` says why."
@@ -27,6 +29,10 @@ class Boundary:
     healthy: dict = field(default_factory=dict)  # Before the onset. All else is 0.
     overrides: tuple = ()
 
+    @property
+    def where(self):
+        return SERVICE if self.alert in ("OperationSlow", "OperationFailing", "OperationSlowAndFailing") else WHERE
+
 
 def gauge(alert, severity, fires_after, labels, name, quiet, bad, summary, description=None, *, beside=(), **options):
     own = ", ".join(f'{key}="{value}"' for key, value in labels.items())
@@ -45,15 +51,17 @@ def outcomes(name, ok, error, timeout=0):
     return {name.replace("}", f', outcome="{outcome}"}}'): count for outcome, count in counts.items()}
 
 
-def failing(alert, labels, name, summary):
-    quiet = [outcomes(name, 70, 20, 10), outcomes(name, 0, 2)]
-    return Boundary(alert, "critical", 120, labels, outcomes(name, 69, 20, 11), quiet, summary, clears_after=120)
+def failing(alert, labels, name, summary, description=None):
+    quiet = [outcomes(name, 70, 20, 10), outcomes(name, 0, 1)]
+    return Boundary(
+        alert, "critical", 120, labels, outcomes(name, 69, 20, 11), quiet, summary, description, clears_after=120
+    )
 
 
-def slow_and_failing(alert, labels, latency, finished, summary):
+def slow_and_failing(alert, labels, latency, finished, summary, description=None):
     bad = durations(latency, 4) | outcomes(finished, 94, 6)
     quiet = [durations(latency, 1), outcomes(finished, 95, 5), outcomes(finished, 1, 1)]
-    return Boundary(alert, "critical", 60, labels, bad, quiet, summary, clears_after=120)
+    return Boundary(alert, "critical", 60, labels, bad, quiet, summary, description, clears_after=120)
 
 
 def slow(alert, severity, fires_after, labels, name, seconds, summary):
@@ -109,6 +117,7 @@ _WAIT, _TASKS = '_executor_queue_wait_seconds{pool="p"}', '_executor_tasks_finis
 _SUBMITTED, _OLDEST = '_executor_tasks_submitted_total{pool="p"}', '_executor_oldest_queued_seconds{pool="p"}'
 _ACQUIRE = '_connection_pool_acquire_seconds{pool="p"}'
 _USE, _WAITER = "_connection_pool_utilization_ratio", "_connection_pool_oldest_waiter_seconds"
+_IN_USE, _WAITERS = f'{_USE}{{pool="p"}}', '_connection_pool_waiters{pool="p"}'
 _ROWS, _TASK_TABLE = "_db_task_table_oldest_seconds", TARGET | {"table": "shop.tasks"}
 _ACCEPT = '_listener_oldest_queued_seconds{listener=":80"}'
 _SERVER = '_executor_oldest_queued_seconds{pool="waitress"}'
@@ -119,10 +128,10 @@ _DB_UP, _UNSHARED = '_db_up{target="db"}', '_process_unshared{pid="7"}'
 BOUNDARIES = [
     gauge("RetryLoop", "critical", 15, OPERATION, "_operation_max_repeats", 99, 100,
           f"{PAY} ran one key 100 times in a minute."),
-    slow("OperationSlow", "warning", 300, OPERATION, _DURATION, 6, f"{PAY} has a p99 of 7.5s."),
-    failing("OperationFailing", OPERATION, _RUNS, f"{PAY} fails in 31% of its runs."),
+    slow("OperationSlow", "warning", 300, OPERATION, _DURATION, 6, f"{ALL_PAY} has runs that take 7.5s."),
+    failing("OperationFailing", OPERATION, _RUNS, f"{ALL_PAY} fails in 31% of its runs.", f"{FAILING}\n{WORST}"),
     slow_and_failing("OperationSlowAndFailing", OPERATION, _DURATION, _RUNS,
-                     f"{PAY} has a p99 of 7.5s, and is failing."),
+                     f"{ALL_PAY} has runs that take 7.5s, and is failing.", f"{SLOW_AND_FAILING}\n{WORST}"),
     gauge("OperationStuck", "warning", 0, OPERATION, "_operation_oldest_seconds", 600, 601,
           f"{PAY} has a run that began 10m 1s ago."),
     gauge("EventLoopBlocked", "warning", 60, {"loop": "l"}, "_event_loop_blocked_seconds", 1, 1.5,
@@ -155,7 +164,8 @@ BOUNDARIES = [
                      f"{EXECUTOR} has a p99 queue wait of 7.5s, and its tasks are failing."),
 
     gauge("ConnectionPoolSaturated", "warning", 300, POOL, _USE, 0.6, 0.61, f"{CONNECTIONS} is 61% in use."),
-    gauge("ConnectionPoolSaturated", "critical", 60, POOL, _USE, 0.8, 0.81, f"{CONNECTIONS} is 81% in use."),
+    Boundary("ConnectionPoolSaturated", "critical", 60, POOL, {_IN_USE: 0.81, _WAITERS: 1},
+             [{_IN_USE: 0.8}, {_WAITERS: 0}], f"{CONNECTIONS} is 81% in use."),
     gauge("ConnectionAcquireSlow", "warning", 120, POOL, _WAITER, 1, 1.5,
           f"{CONNECTIONS} keeps callers waiting for 1.5s."),
     gauge("ConnectionAcquireSlow", "critical", 60, POOL, _WAITER, 3, 3.5,
@@ -227,7 +237,7 @@ BOUNDARIES = [
       for name in ("_guard_watching", "_guard_can_cancel")),
 
     gauge("PoolwatchDown", "critical", 120, {}, "up", 1, 0, "Prometheus cannot scrape shop (a:1).",
-          beside={"_process_members": 1}, healthy={"up{}": 1}),
+          beside={"_process_members": 1, '_listener_queue_size{listener=":80"}': 0}, healthy={"up{}": 1}),
     gauge("PoolwatchCollectorFailing", "warning", 300, TARGET | {"collector": "locks"}, "_db_collector_success", 1, 0,
           "Collector locks keeps failing on database db.",
           healthy={'_db_collector_success{target="db", collector="locks"}': 1}),

@@ -15,9 +15,15 @@ STEP = 15
 # No rule knows the last three, and every alert must keep them.
 WHERE = {"job": "shop", "instance": "a:1", "cluster": "eu", "namespace": "prod", "pod": "shop-0"}
 
+SERVICE = {label: value for label, value in WHERE.items() if label not in ("instance", "pod")}
+
 
 def selector(name, labels):
     return name + "{" + ", ".join(f"{key}={json.dumps(value)}" for key, value in labels.items()) + "}"
+
+
+def plain_description(alert):
+    return next(entry for entry in alerts() if entry["alert"] == alert)["description"].partition(" @cause")[0]
 
 
 def histogram(name, durations):
@@ -26,15 +32,17 @@ def histogram(name, durations):
     return {
         f'{base}_bucket{{le="{edge}", {labels}': sum(count for took, count in durations.items() if took <= float(edge))
         for edge in (*EDGES, "+Inf")
-    } | {f"{base}_count{{{labels}": sum(durations.values())}
+    } | {
+        f"{base}_count{{{labels}": sum(durations.values()),
+        f"{base}_sum{{{labels}": sum(took * count for took, count in durations.items()),
+    }
 
 
 class Simulation:
     def __init__(self, *own_rules, scrape_seconds=STEP):
-        self.own_rules = own_rules
+        self.own_rules, self.series = own_rules, {}
         self.test = {
             "interval": f"{scrape_seconds}s",
-            "input_series": [],
             "promql_expr_test": [],
             "alert_rule_test": [],
         }
@@ -44,7 +52,11 @@ class Simulation:
         for text, values in series.items():
             name, _, own = re.sub("^_", "poolwatch_", text).rstrip("}").partition("{")
             full = f"{selector(name, WHERE | where)[:-1]}, {own}}}"
-            self.test["input_series"].append({"series": full, "values": str(values)})
+            self.series[full] = str(values)
+            if operation := re.search('operation="[^"]*"', own) if name.startswith("poolwatch_operation") else None:
+                # The exporter has this gauge for every operation.
+                always = f"{selector('poolwatch_operation_in_progress', WHERE | where)[:-1]}, {operation[0]}}}"
+                self.series.setdefault(always, "0x300")
         return self
 
     def given_steps(self, steps, **where):
@@ -53,7 +65,7 @@ class Simulation:
         for name in steps[-1]:
             values = [step.get(name, 0) for step in steps]
             series[name] = " ".join(
-                map(str, accumulate(values) if re.search("_total|_bucket|_count", name) else values)
+                map(str, accumulate(values) if re.search("_total|_bucket|_count|_sum", name) else values)
             )
         return self.given(series, **where)
 
@@ -76,10 +88,9 @@ class Simulation:
 
     def expect_alert(self, at, name, labels, summary, description=None, runbooks="docs/runbooks.md"):
         """The only one of its name. A description that is plain text need not be repeated."""
-        entry = next(entry for entry in alerts() if entry["alert"] == name)
         annotations = {
             "summary": summary,
-            "description": description or entry["description"].removesuffix(" @cause"),
+            "description": description or plain_description(name),
             "runbook_url": f"{runbooks}#{name.lower()}",
         }
         expected = [{"exp_labels": labels, "exp_annotations": annotations}]
@@ -87,12 +98,13 @@ class Simulation:
         return self
 
     def run(self):
+        inputs = [{"series": name, "values": values} for name, values in self.series.items()]
         with tempfile.TemporaryDirectory() as folder:
             test = {
                 "rule_files": [str(file) for file in (own_rules_file(folder, self.own_rules), *FILES)],
                 "group_eval_order": ["own", *(group["name"] for group in GROUPS)],
                 "evaluation_interval": f"{STEP}s",
-                "tests": [self.test],
+                "tests": [self.test | {"input_series": inputs}],
             }
             file = Path(folder, "test.yml")
             file.write_text(json.dumps(test))

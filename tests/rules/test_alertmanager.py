@@ -119,6 +119,22 @@ def test_only_critical_alerts_page(alertmanager):
     wait_until(lambda: [one for one in alertmanager.deliveries if one.labels["alertname"] == "Routed"])
 
 
+def test_a_retry_loop_mutes_the_failures_of_its_own_operation(alertmanager):
+    failing = alert("OperationFailing", operation="pay")
+    del failing["instance"]
+    assert muted(alertmanager, alert("RetryLoop", operation="pay"), failing, failing | {"operation": "b"}) == [failing]
+
+
+def test_an_outage_of_many_pods_and_routes_is_one_notification(alertmanager):
+    alertmanager.send(*(alert("Outage", instance=f"{pod}:1", operation=f"GET /{pod % 20}") for pod in range(500)))
+
+    def groups():
+        return [one.group for one in alertmanager.deliveries if one.labels["alertname"] == "Outage"]
+
+    wait_until(lambda: len(groups()) >= 500)
+    assert len(set(groups())) == 1
+
+
 def test_every_alert_that_it_names_exists():
     named = set()
     for pattern in re.findall(r'alertname=~?"(.+?)"', (FOLDER / "alertmanager.yml").read_text()):

@@ -109,7 +109,7 @@ def test_rules_work_at_the_default_scrape_interval_of_a_minute():
 
 
 def test_a_target_stays_down_long_after_its_series_have_gone_and_others_are_left_alone():
-    simulation = Simulation().given({"up": "1 0x300", "_process_members": "1 stale"})
+    simulation = Simulation().given({"up": "1 0x300", "_process_members": "1 stale", "_listener_queue_size": "0 stale"})
     simulation.given({"up": "0x300"}, job="poolwatch").given({"up": "0x300"}, job="node")
     simulation.expect_firing(4500, "PoolwatchDown", job="shop").expect_firing(4500, "PoolwatchDown", job="poolwatch")
     simulation.expect_never(4500, job="node").run()

@@ -2,7 +2,7 @@ import pytest
 
 from tests.rules.boundaries import BOUNDARIES
 from tests.rules.shipped import ALERTS, FILES, override
-from tests.rules.simulation import STEP, WHERE, Simulation
+from tests.rules.simulation import SERVICE, STEP, WHERE, Simulation
 from tests.servers.prometheus import promtool
 
 ONSET = 120
@@ -20,7 +20,7 @@ def test_an_alert_is_quiet_at_its_threshold_fires_on_time_beyond_it_and_clears(c
     simulation = Simulation(*case.overrides).given_steps(before + [case.bad] * ((recovery - ONSET) // STEP) + after)
     simulation.expect_never(fires - STEP, **this)
     simulation.expect_alert(
-        fires, case.alert, WHERE | case.labels | {"severity": case.severity}, case.summary, case.description
+        fires, case.alert, case.where | case.labels | {"severity": case.severity}, case.summary, case.description
     )
     simulation.expect_firing(end, **this)
     for number, change in enumerate(case.quiet):
@@ -46,6 +46,20 @@ def test_an_override_that_applies_to_nothing_is_pointed_out_until_it_does():
     simulation.expect_never(885).expect_alert(900, "PoolwatchOverrideUnused", labels, summary).expect_firing(960).run()
 
 
+def test_a_target_label_that_renames_poolwatchs_own_is_pointed_out_once_for_the_job():
+    simulation = Simulation().given({'_executor_workers{pool="p"}': "1x20"}, job="other")
+    for instance in ("a:1", "b:1"):
+        simulation.given({'_executor_workers{exported_pool="p"}': "1x20"}, pool="blue", instance=instance)
+    simulation.expect_never(285).expect_alert(
+        300,
+        "PoolwatchLabelClash",
+        SERVICE | {"label": "pool", "severity": "warning"},
+        'The targets of shop have a label "pool", which hides poolwatch\'s own.',
+        "Prometheus has renamed poolwatch's to exported_pool, so alerts and dashboards name the wrong thing, and "
+        "overrides miss. Rename the target's label, or set honor_labels to true for the job.",
+    ).run()
+
+
 def test_a_pile_up_stays_recent_for_three_minutes_after_it_clears():
     waiters = {f'_db_lock_waiters{{target="db", kind="{kind}"}}': "20x4 0x20" for kind in ("metadata", "row")}
     labels, summary = WHERE | {"target": "db", "severity": "info"}, "Database db has had a lock pile-up within"
@@ -56,6 +70,7 @@ def test_a_pile_up_stays_recent_for_three_minutes_after_it_clears():
 def test_every_alert_and_severity_is_tested_at_its_boundary():
     tested = {(case.alert, case.severity) for case in BOUNDARIES}
     tested |= {("PoolwatchTargetGone", "warning"), ("PoolwatchOverrideUnused", "info"), ("LockPileUpRecent", "info")}
+    tested |= {("PoolwatchLabelClash", "warning")}
     assert {(rule["alert"], rule["labels"]["severity"]) for rule in ALERTS} == tested
 
 

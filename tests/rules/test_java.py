@@ -26,6 +26,11 @@ def test_an_idle_executor_is_not_stalled():
     Simulation().given(executor("0x40", "9x40")).expect_never(600).run()
 
 
+def test_a_scheduler_whose_one_job_is_not_yet_due_is_quiet():
+    idle = executor("1x40", "9x20 10x19") | {'executor_active_threads{name="jobs"}': "0x40"}
+    Simulation().given(idle).expect_never(600).run()
+
+
 def test_an_executor_that_ends_nothing_stalls_and_clears_when_it_moves():
     simulation = Simulation().given(executor("0x4 5x35", "9x14 10+600x25"))
     simulation.expect_never(150, alertname="ExecutorStalled").expect_alert(
@@ -46,7 +51,7 @@ def test_a_filling_queue_is_forecast_and_alerts():
 
 
 def test_an_exhausted_hikari_pool_raises_the_connection_alerts():
-    series = {"active": "9x40", "max": "10x40", "timeout_total": "0x3 1x30"}
+    series = {"active": "9x40", "max": "10x40", "pending": "3x40", "timeout_total": "0x3 1x30"}
     simulation = Simulation().given(
         {f'hikaricp_connections_{name}{{pool="main"}}': one for name, one in series.items()}
     )

@@ -1,6 +1,7 @@
 """What a lock alert says, for each shape of incident."""
 
 from tests.rules.boundaries import UNSEEN_ROOT
+from tests.rules.shipped import ALERTS
 from tests.rules.simulation import WHERE, Simulation
 
 OLDEST = "The oldest has waited for 42s. "
@@ -179,6 +180,17 @@ def test_names_full_of_quotes_and_braces_stay_text():
     simulation = Simulation().given_steps([waiters() | table(name) | root(812, name=name)] * 3, **where)
     text = "\n".join((ONE_ROOT, idle(812, name)))
     simulation.expect_alert(30, "MetadataLockPileUp", labels, ON_ORDERS.replace("orders", name), text).run()
+
+
+def test_labels_that_an_evaluator_adds_to_the_alerts_own_do_not_empty_the_text():
+    """Newer versions of vmalert do, before they expand the text."""
+    shipped = next(rule for rule in ALERTS if rule["alert"] == "MetadataLockPileUp")
+    expr, added = "poolwatch_db_lock_waiters + 0", {"alertname": "Added", "alertgroup": "locks", "severity": "critical"}
+    for label, value in added.items():
+        expr = f'label_replace({expr}, "{label}", "{value}", "", "")'
+    rule = {"alert": "Added", "expr": expr, "annotations": shipped["annotations"] | {"runbook_url": "#added"}}
+    labels, text = WHERE | added | {"target": "db", "kind": "metadata"}, f"{ONE_ROOT}\n{idle(812)}"
+    Simulation(rule).given_steps([PILE_UP | root(812)]).expect_alert(0, "Added", labels, ON_ORDERS, text, "").run()
 
 
 def test_a_change_of_table_and_root_does_not_restart_the_alert():

@@ -5,9 +5,9 @@ import yaml
 from alert_rules.rendering import rendered
 from poolwatch.diagnosis import thresholds
 from poolwatch.model.histogram import EDGES
-from tests.rules.boundaries import durations
+from tests.rules.boundaries import WORST, durations
 from tests.rules.shipped import ALERTS, DEFAULTS, ROOT, override
-from tests.rules.simulation import WHERE, Simulation
+from tests.rules.simulation import SERVICE, Simulation, plain_description
 
 STALLED = "executor_stalled_seconds"
 MANUAL = (ROOT / "docs/alerts.md").read_text()
@@ -46,9 +46,11 @@ def test_the_manuals_example_gives_an_export_its_budget_and_moves_the_runbooks()
     simulation = Simulation(*yaml.safe_load(example)["groups"][0]["rules"])
     for name in ("export", "pay"):
         simulation.given_steps([durations(f'_operation_duration_seconds{{operation="{name}"}}', 200, 15)] * 25)
-    labels = WHERE | {"operation": "pay", "severity": "warning"}
-    summary, runbooks = "Operation pay of shop (a:1) has a p99 of 19.9s.", "https://wiki.example.com/poolwatch/runbooks"
-    simulation.expect_alert(360, "OperationSlow", labels, summary, runbooks=runbooks).run()
+    labels = SERVICE | {"operation": "pay", "severity": "warning"}
+    summary, runbooks = "Operation pay of shop has runs that take 19.9s.", "https://wiki.example.com/poolwatch/runbooks"
+    simulation.expect_alert(
+        360, "OperationSlow", labels, summary, f"{plain_description('OperationSlow')}\n{WORST}", runbooks
+    ).run()
 
 
 def test_all_that_comes_from_the_table_is_current():

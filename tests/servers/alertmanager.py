@@ -22,6 +22,7 @@ from tests.servers.programs import require
 class Delivery:
     at: float  # time.monotonic()
     receiver: str
+    group: str  # Those of one notification have the same.
     labels: dict
     annotations: dict
 
@@ -47,7 +48,9 @@ def _webhook(deliveries):
         def do_POST(self):
             message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             deliveries.extend(
-                Delivery(time.monotonic(), message["receiver"], alert["labels"], alert["annotations"])
+                Delivery(
+                    time.monotonic(), message["receiver"], message["groupKey"], alert["labels"], alert["annotations"]
+                )
                 for alert in message["alerts"]
                 if alert["status"] == "firing"
             )
