@@ -5,11 +5,11 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 from dashboards.layout import board
 from dashboards.levels import ANY_WAITING, level, levels
 from dashboards.panels import Column, Panel, graph, headline, listing
-from dashboards.promql import DATABASES, GUARD, Query, Subject
+from dashboards.promql import DATABASES, GUARD, SCOPE, Query, Subject
 from dashboards.visibility import blind_spots, sight
 
 TITLE = "Database locks"
-_SERVER = "(job, instance, target)"
+_SERVER = f"({', '.join(SCOPE)}, target)"
 _LOCK_WAIT = level("MetadataLockPileUp", "db_lock_wait_seconds")
 
 

@@ -7,7 +7,7 @@ from grafana_foundation_sdk.cog.builder import Builder
 from grafana_foundation_sdk.models import dashboard as model
 
 from dashboards.panels import DATASOURCE, Panel
-from dashboards.promql import Subject
+from dashboards.promql import SCOPE, SERVICE, Subject, select
 
 _TAG = "poolwatch"
 _GRID_WIDTH = 24
@@ -26,7 +26,7 @@ def _link(title: str) -> dashboard.DashboardLink:
 
 def leading_to(title: str, panel: Panel) -> Panel:
     """A click on the panel opens that dashboard, with the same selection and time range."""
-    selection = "&".join(f"${{{name}:queryparam}}" for name in ("datasource", "job", "instance"))
+    selection = "&".join(f"${{{name}:queryparam}}" for name in ("datasource", *SCOPE))
     url = f"/d/{_uid_of(title)}?{selection}&${{__url_time_range}}"
     return panel.data_links([_link(title).url(url)])
 
@@ -41,7 +41,7 @@ def _variable(name: str, label: str, series: str) -> dashboard.QueryVariable:
         .sort(model.VariableSort.ALPHABETICAL_ASC)
         .multi(True)
         .include_all(True)
-        .all_value(".+")
+        .all_value(".*" if label in ("cluster", "namespace") else ".+")
         .current(model.VariableOption(selected=True, text=["All"], value=["$__all"]))
     )
 
@@ -50,10 +50,28 @@ def _variables(subjects: Sequence[Subject]) -> list[Builder[model.VariableModel]
     names = "|".join(f"poolwatch_{subject.prefix}_{subject.always}" for subject in subjects)
     return [
         dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"),
-        _variable("job", "job", f'{{__name__=~"{names}"}}'),
-        _variable("instance", "instance", f'{{__name__=~"{names}", job=~"$job"}}'),
+        *(
+            _variable(label, label, select("", f'__name__=~"{names}"', scope=SCOPE[:n]))
+            for n, label in enumerate(SCOPE)
+        ),
         *(_variable(one.variable, one.label, one.narrowed_by("")(one.always)) for one in subjects if one.variable),
     ]
+
+
+def _incidents() -> dashboard.AnnotationQuery:
+    causes = select("poolwatch_finding", 'role="cause"', 'severity="critical"')
+    annotation = dashboard.AnnotationQuery()
+    annotation.build().placement = None  # type: ignore[assignment]
+    return (
+        annotation.name("Incidents")
+        .datasource(DATASOURCE)
+        .icon_color("red")
+        .expr(f"group by ({', '.join(SERVICE)}, kind, subject, site) ({causes})")
+        .step("15s")
+        .title_format("{{kind}} {{subject}}")
+        .text_format("{{site}}")
+        .tag_keys(",".join(SERVICE))
+    )
 
 
 def board(
@@ -70,6 +88,7 @@ def board(
         .time("now-30m", "now")
         .refresh("30s")
         .tooltip(model.DashboardCursorSync.CROSSHAIR)
+        .annotation(_incidents())
         .variables(_variables(subjects))
         .link(siblings.include_vars(True).keep_time(True))
     )

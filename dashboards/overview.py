@@ -6,7 +6,17 @@ from dashboards import connection_pools, databases, executors
 from dashboards.layout import board, leading_to
 from dashboards.levels import level
 from dashboards.panels import Column, Panel, graph, headline, listing
-from dashboards.promql import CONNECTION_POOLS, DATABASES, EXECUTORS, OPERATIONS, PROCESSES, select, top
+from dashboards.promql import (
+    CONNECTION_POOLS,
+    DATABASES,
+    EXECUTORS,
+    ON_TARGET,
+    OPERATIONS,
+    PROCESSES,
+    SERVICE,
+    select,
+    top,
+)
 from dashboards.visibility import blind_spots, sight
 
 _SUBJECTS = (OPERATIONS, EXECUTORS, CONNECTION_POOLS, DATABASES, PROCESSES)
@@ -78,7 +88,7 @@ def _chain() -> list[Panel]:
 
 
 def _findings() -> Panel:
-    names = ["role", "severity", "kind", "subject", "site", "job"]
+    names = ["role", "severity", "kind", "subject", "site", *SERVICE]
     found, alike = select("poolwatch_finding", 'severity!="info"'), f"by ({', '.join(names)})"
     return listing(
         "Findings",
@@ -90,13 +100,16 @@ def _findings() -> Panel:
 
 def _alerts() -> Panel:
     # That one exists only to mute others.
-    firing = select("ALERTS", 'alertstate="firing"', 'alertname!="LockPileUpRecent"')
+    matchers = 'alertstate="firing"', 'alertname!="LockPileUpRecent"'
+    firing = select("ALERTS", *matchers)
     known = " or ".join(subject.known for subject in _SUBJECTS)
-    names = ["alertname", "severity", "job", "operation", "pool", "loop", "queue", "target"]
+    names = ["alertname", "severity", *SERVICE, "operation", "pool", "loop", "queue", "target"]
+    of_a_service = select("ALERTS", 'instance=""', *matchers, scope=SERVICE)
+    watched = f"{firing} and {ON_TARGET} ({known}) or {of_a_service} and on ({', '.join(SERVICE)}) ({known})"
     return listing(
         "Firing alerts",
-        "Those of the watched targets, muted ones included. It is also empty when the rules are not loaded.",
-        [Column("Alerts", f"count by ({', '.join(names)}) ({firing} and on (job, instance) ({known}))")],
+        "Those of the watched services, muted ones included. It is also empty when the rules are not loaded.",
+        [Column("Alerts", f"count by ({', '.join(names)}) ({watched})")],
         names,
     )
 

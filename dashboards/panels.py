@@ -28,9 +28,8 @@ class Column:
 
 
 def _target(index: int, expr: str) -> prometheus.Dataquery:
-    target = prometheus.Dataquery().ref_id(ascii_uppercase[index]).datasource(DATASOURCE).expr(expr)
-    # Recent Grafanas make the window at least four such steps: 2m, as in the rules.
-    return target.interval("30s") if "$__rate_interval" in expr else target
+    # It sets no minimum step, which Grafana would use in place of the data source's scrape interval.
+    return prometheus.Dataquery().ref_id(ascii_uppercase[index]).datasource(DATASOURCE).expr(expr)
 
 
 def _describe(panel: P, title: str, about: str, unit: str, levels: Sequence[Level]) -> P:

@@ -1,9 +1,15 @@
 """Queries. They read the exporter's own series, so a dashboard works whether or not the rules are loaded."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 # How long a target that Prometheus can no longer scrape is still known to have been poolwatch's.
 _MEMORY = "1d"
+
+# Each is a variable of every dashboard, and narrows the next. A target need not have the first two.
+SERVICE = ("cluster", "namespace", "job")
+SCOPE = (*SERVICE, "instance")
+ON_TARGET = f"on ({', '.join(SCOPE)})"
 
 
 @dataclass(frozen=True)
@@ -12,8 +18,8 @@ class Query:
     legend: str
 
 
-def select(metric: str, *matchers: str) -> str:
-    return metric + "{" + ", ".join(('job=~"$job"', 'instance=~"$instance"', *matchers)) + "}"
+def select(metric: str, *matchers: str, scope: Sequence[str] = SCOPE) -> str:
+    return metric + "{" + ", ".join((*(f'{label}=~"${label}"' for label in scope), *matchers)) + "}"
 
 
 def labelled(expr: str, label: str, value: str) -> str:
@@ -55,7 +61,7 @@ class Subject:
         return self.across_instances("sum", expr, legend, *labels)
 
     def across_instances(self, operator: str, expr: str, legend: str, *labels: str) -> Query:
-        kept = ("job", self.label, *labels)
+        kept = (*SERVICE, self.label, *labels)
         names = " ".join("{{" + label + "}}" for label in kept)
         return Query(f"{operator} by ({', '.join(kept)}) ({expr})", f"{names} {legend}".strip())
 
@@ -71,7 +77,7 @@ class Subject:
     @property
     def unscraped(self) -> str:
         """The targets that had one of these, and cannot be scraped now."""
-        return f"({select('up')} == 0 and on (job, instance) {self.known})"
+        return f"({select('up')} == 0 and {ON_TARGET} {self.known})"
 
 
 OPERATIONS = Subject("operation", "operation", "in_progress")

@@ -3,14 +3,14 @@
 from alert_rules.entries import DEFAULTS
 from dashboards.levels import Level
 from dashboards.panels import BLIND_COLOUR, Column, Panel, headline, listing, words_for
-from dashboards.promql import BROKERS, DATABASES, PROCESSES, Subject, labelled, select
+from dashboards.promql import BROKERS, DATABASES, ON_TARGET, PROCESSES, SCOPE, Subject, labelled, select
 
 
 def _checks(subjects: tuple[Subject, ...]) -> str:
     """A series for each thing that should be visible: 1 if it is, and 0 if not."""
     known = " or ".join([*(subject.known for subject in subjects), select("up", 'job=~".*poolwatch.*"')])
     checks = {
-        "scrape": f"{select('up')} and on (job, instance) ({known})",
+        "scrape": f"{select('up')} and {ON_TARGET} ({known})",
         "freshness": f"{PROCESSES('staleness_seconds')} <= bool {DEFAULTS['process_stale_seconds']}",
         "all workers": f"1 - {PROCESSES('unshared')}",
         "all tasks": f"1 - {select('poolwatch_executor_partly_seen')}",
@@ -38,7 +38,7 @@ def sight(*subjects: Subject) -> Panel:
         "What can be seen",
         "The first 50 checks, failed ones first. `poolwatch check` gives the fix for a source.",
         [Column("State", f"bottomk(50, {_checks(subjects)})")],
-        ["check", "source", "collector", "target", "pool", "queue", "job", "instance"],
+        ["check", "source", "collector", "target", "pool", "queue", *SCOPE],
         largest_first=False,
     )
     return panel.mappings(words_for({0: ("Cannot see", BLIND_COLOUR), 1: ("Seen", "text")}))

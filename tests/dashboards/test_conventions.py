@@ -17,6 +17,7 @@ PANELS = [(board, one) for board in BOARDS for one in panels(board)]
 TARGETS = [(board, one, target) for board, one in PANELS for target in one["targets"]]
 DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
 HOLDERS = "poolwatch_connection_pool_held_session_id"  # Those of any job may hold the chosen database's roots.
+SCOPE = ["cluster", "namespace", "job", "instance"]
 FIRST_SCREEN_ROWS = 20  # A row of the grid is 38 pixels high.
 
 LABELS = {
@@ -31,7 +32,7 @@ for subject in SUBJECTS:
 
 def nodes(board, target, kind):
     found = []
-    tree = promql_parser.parse(substituted(board, target["expr"], job="$job", instance="$instance"))
+    tree = promql_parser.parse(substituted(board, target["expr"], **{name: f"${name}" for name in SCOPE}))
     promql_parser.walk(tree, found.append)
     found += [node.vector_selector for node in found if isinstance(node, promql_parser.MatrixSelector)]
     return [node for node in found if isinstance(node, kind)]
@@ -57,12 +58,12 @@ def test_queries_name_only_metrics_and_labels_of_the_catalogue_and_so_need_no_ru
     for board, one, target in TARGETS:
         for selector in selectors(board, target):
             matched = {matcher.name for matcher in selector.matchers.matchers}
-            assert matched <= {"job", "instance", *LABELS[selector.name]}, one["title"]
+            assert matched <= {*SCOPE, *LABELS[selector.name]}, one["title"]
 
 
 def test_legends_columns_and_groupings_use_labels_that_the_series_have():
     for board, one, target in TARGETS:
-        have = {"cluster", "job", "instance"}.union(*(LABELS[selector.name] for selector in selectors(board, target)))
+        have = set(SCOPE).union(*(LABELS[selector.name] for selector in selectors(board, target)))
         have.update(re.findall(r', "(\w+)", "[^"]*", "\w*", "[^"]*"\)', target["expr"]))  # Added by label_replace.
         have.update(re.findall(r'count_values without \(\) \("(\w+)"', target["expr"]))
         used = set(re.findall(r"{{(\w+)}}", target.get("legendFormat", "")))
@@ -80,9 +81,10 @@ def test_a_dashboard_imports_with_no_editing(board):
     assert not dashboard.keys() & {"id", "__inputs"}
     assert dashboard["editable"] is False
     assert (source["name"], source["type"], source["query"]) == ("datasource", "datasource", "prometheus")
-    assert [variable["name"] for variable in variables[:2]] == ["job", "instance"]
+    assert [variable["name"] for variable in variables[:4]] == SCOPE
     for variable in variables:
-        assert (variable["multi"], variable["includeAll"], variable["allValue"]) == (True, True, ".+")
+        everything = ".*" if variable["name"] in SCOPE[:2] else ".+"  # A target may lack those two.
+        assert (variable["multi"], variable["includeAll"], variable["allValue"]) == (True, True, everything)
         assert variable["refresh"] == 2  # On a change of time range.
         assert variable["datasource"] == DATASOURCE
         series = re.fullmatch(r"label_values\((.*), \w+\)", variable["query"])[1]
@@ -98,12 +100,13 @@ def test_every_panel_has_a_title_a_description_a_known_unit_and_the_chosen_data_
         assert all(user["datasource"] == DATASOURCE for user in (one, *one["targets"]))
 
 
-def test_every_selector_obeys_the_job_and_instance_variables():
+def test_every_selector_obeys_the_variables():
     for board, one, target in TARGETS:
         assert selectors(board, target)
         for selector in (one for one in selectors(board, target) if one.name != HOLDERS):
             matchers = [(matcher.name, matcher.op, matcher.value) for matcher in selector.matchers.matchers]
-            for name in ("job", "instance"):
+            of_a_service = ("instance", promql_parser.MatchOp.Equal, "") in matchers
+            for name in SCOPE[:3] if of_a_service else SCOPE:
                 assert (name, promql_parser.MatchOp.Re, f"${name}") in matchers, one["title"]
 
 
@@ -112,6 +115,7 @@ def test_counters_and_only_counters_are_rated_and_over_grafanas_interval():
         rated = re.findall(r"\brate\((\w+){[^}]*}\[\$__rate_interval]\)", target["expr"])
         assert rated == re.findall(r"(\w+_(?:total|bucket)){", target["expr"]), one["title"]
         assert len(rated) == target["expr"].count("rate(")
+        assert "interval" not in target, "it would override the data source's scrape interval"
 
 
 def test_no_session_id_is_aggregated_or_abbreviated():

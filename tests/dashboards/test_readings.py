@@ -220,3 +220,31 @@ def test_a_finding_on_many_instances_is_one_row_with_the_age_of_the_oldest(evalu
     age, instances = (substituted("overview", one["expr"]) for one in panel("overview", "Findings")["targets"])
     row = {"labels": '{job="shop",kind="leak"}'}
     evaluate(inputs, [(age, [row | {"value": 100}]), (instances, [row | {"value": 2}])])
+
+
+def test_environments_that_share_a_job_stay_apart_and_can_be_chosen(evaluate):
+    waiters = {f'connection_pool_waiters cluster="{name}",pool="main"': count for name, count in (("eu", 3), ("us", 4))}
+    (target,) = panel("connection-pools", "Waiters")["targets"]
+    eu, us = (
+        {"labels": f'{{cluster="{name}",job="shop",pool="main"}}', "value": n} for name, n in (("eu", 3), ("us", 4))
+    )
+    both, chosen = (substituted("connection-pools", target["expr"], **one) for one in ({}, {"cluster": "us"}))
+    evaluate(series("a", waiters), [(both, [eu, us]), (chosen, [us])])
+
+
+def test_an_alert_of_a_whole_service_is_listed_and_someone_elses_is_not(evaluate):
+    alerts = [
+        {"series": f'ALERTS{{alertname="A",alertstate="firing",job="{job}"}}', "values": "1+0x40"}
+        for job in ("shop", "node")
+    ]
+    (target,) = panel("overview", "Firing alerts")["targets"]
+    listed = [{"labels": '{alertname="A",job="shop"}', "value": 1}]
+    evaluate(series("a", APPLICATION) + alerts, [(substituted("overview", target["expr"]), listed)])
+
+
+def test_every_dashboard_marks_each_critical_cause_once(evaluate):
+    found = {f'finding kind="{role}",role="{role}",severity="critical"': 5 for role in ("cause", "effect")}
+    marks = [substituted(board, one["expr"]) for board in BOARDS for one in BOARDS[board]["annotations"]["list"]]
+    assert len(marks) == len(BOARDS)
+    expected = [{"labels": '{job="shop",kind="cause"}', "value": 1}]
+    evaluate(series("a", found) + series("b", found), [(mark, expected) for mark in marks])
