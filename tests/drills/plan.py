@@ -73,6 +73,7 @@ _DJANGO = {"mysql-8.4": "mysqlclient", "postgresql": "psycopg2"}
 
 def _django(server):
     queued, tied = ("RequestsQueued",), server != "postgresql"  # Untied, the symptom's own text arrives too.
+    taken = "3 of 3 workers of `gunicorn` are taken, with 20 requests queued"
     yield Drill("django/healthy", server=server, note=_DJANGO[server], program=programs.django_at_work, lasts=120)
     yield Drill(
         "django/migration",
@@ -87,6 +88,7 @@ def _django(server):
         server=server,
         note=_DJANGO[server],
         program=programs.django_behind_a_migration,
+        story=rf"{taken}(?=.*[Ss]ession {{root}}\b).*{programs.CULPRIT}",
     )
 
 
