@@ -6,7 +6,7 @@ import pytest
 
 from poolwatch.diagnosis.diagnose import diagnose
 from poolwatch.diagnosis.findings import verdict
-from poolwatch.model.application import ConnectionPoolSnapshot, ExecutorSnapshot, OperationSnapshot
+from poolwatch.model.application import ConnectionPoolSnapshot, EventLoopSnapshot, ExecutorSnapshot, OperationSnapshot
 from poolwatch.model.database import Session
 from poolwatch.model.listeners import ListenerSnapshot
 from poolwatch.model.merging import merge
@@ -197,3 +197,14 @@ def test_those_that_wait_for_a_lock_are_told_who_else_stands_still():
 def test_a_line_in_an_installed_package_keeps_its_package():
     [top] = findings(stalled(61), stacks=stacks(5, PAYMENTS, site="/venv/site-packages/wagtail/models/sites.py:27"))
     assert "at `wagtail/models/sites.py:27`" in top.story
+
+
+def test_a_locked_sqlite_file_is_the_one_cause_of_a_loop_that_waits_in_a_finalizer():
+    workers = stacks(3, Wait("busy"), site="/srv/database.py:238")
+    frames = ("/lib/asyncio/base_events.py:1923 in _run_once",)
+    main = ThreadStack(7, 99, "MainThread", "", frames, wait=Wait("lock"), loop="main")
+    pool = stalled(9, busy=3, max_workers=3, run=took((99, 0.01)))
+    loop = EventLoopSnapshot("main", 1, blocked_since=NOW - 8)
+    found = findings(pool, loop, before=[pool, loop], stacks=[*workers, main])
+    assert [(one.link, one.role) for one in found] == [("executor", "cause"), ("event_loop", "effect")]
+    assert (found[0].severity, found[0].site) == ("critical", "/srv/database.py:238")

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 def _path(text: str) -> "Path":
     from pathlib import Path
 
+    if not text:
+        raise argparse.ArgumentTypeError("the path is empty")
     if "://" in text:
         raise argparse.ArgumentTypeError("this takes a file; a URL goes after --db")
     # A shell leaves the ~ in --flag=~/file alone.

@@ -12,6 +12,8 @@ def each_address(given: str | Iterable[str]) -> list[str]:
     addresses = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if not addresses:
         raise ConfigError("name at least one address to listen on")
+    if twice := next((one for one in addresses if addresses.count(one) > 1 and parse_address(one)[1]), None):
+        raise ConfigError(f"the listen address {twice} is given twice")
     return addresses
 
 

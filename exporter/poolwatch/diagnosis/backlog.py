@@ -76,7 +76,7 @@ def backlog_finding(trend: Executor, workers: Sequence[Crowd]) -> Finding | None
     offered = refused + trend.recent.increase(lambda one: one.submitted)
     turns_away = refused >= thresholds.OPERATION_MIN_RUNS and refused > thresholds.EXECUTOR_ERROR_RATIO * offered
     kind, headline, story, step, needs = _explain(trend, rates)
-    is_held_up = any(one.is_hung for one in workers[:1]) and not results
+    is_held_up = any(one.is_hung and (not results or one.kind == "busy") for one in workers[:1])
     if is_a_batch(trend) and not (refused or failing or is_held_up or kind == "slower-tasks"):
         kind, headline, needs = "batch", "is working through a batch", ""
         story, step = "No more tasks are coming, so nobody new waits behind it.", "Let it finish."

@@ -44,8 +44,8 @@ class Crowd:
 
     @property
     def is_hung(self) -> bool:
-        """It stands still, in a wait that a healthy job does not stay in."""
-        return self.is_unmoved and self.kind in _HANGS
+        """It stands still, or only tries again, in a wait that a healthy job does not stay in."""
+        return (self.is_unmoved and self.kind in _HANGS) or self.kind == "busy"
 
     @property
     def where(self) -> str:

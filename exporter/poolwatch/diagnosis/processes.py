@@ -33,6 +33,9 @@ def blocked_loop(trend: Trend[EventLoopSnapshot], crowds: Crowds) -> Finding | N
     is_starting = crowd is not None and crowd.kind == "import"
     if crowd and is_starting:
         move = crowd.why.advice
+    because = [crowd.because] if crowd and crowd.because and crowd.because[0] == "database" else []
+    if crowd and crowd.kind == "lock" and not crowd.site:  # A C library's own, which a thread keeps while it retries.
+        because += (("executor", one.pool) for one in crowds.latest if one.wait.kind == "busy" and one.pool)
     worst = max(blocked, quantile(lags, 1) or 0)
     return Finding(
         "event-loop-blocked",
@@ -52,7 +55,7 @@ def blocked_loop(trend: Trend[EventLoopSnapshot], crowds: Crowds) -> Finding | N
         [Step(move if crowd else "Find the blocking call in the thread dump, and move it to a thread.")],
         facts(late and f"Its p99 lag is {bounded(lags, 0.99)}."),
         site=crowd.site if crowd else "",
-        because=(crowd.because,) if crowd and crowd.because and crowd.because[0] == "database" else (),
+        because=tuple(because),
         waits_for=crowd.key if crowd else "",
     )
 

@@ -30,7 +30,7 @@ class Archive:
             try:
                 self._remember(_read(path))
             except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
-                log.warning("skipping the incident in %s: %s", path, error)
+                log.warning("poolwatch skips the incident in %s: %s", path, error)
 
     def summaries(self) -> list[Summary]:
         """The latest first."""

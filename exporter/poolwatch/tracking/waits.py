@@ -67,6 +67,8 @@ def wait_in(frames: tuple[str, ...], below: Wait) -> Wait:
     index = len(calls)
     while index and (found := _kind_of(*calls[index - 1], last=index == len(calls))) is not None:
         kind, index = kind if found == "unknown" else found, index - 1
+    if calls[-1:] == [("asyncio.base_events", "_run_once")] and below.kind in ("lock", "busy"):
+        return below  # An idle loop is in its selector. This one is in a finalizer, as of a SQLite cursor.
     if below.kind == "socket" and kind in ("socket", *_PLUMBING):
         return below
     if kind == "idle" and index and is_called_by_the_application and calls[index][0] in ("queue", "asyncio.queues"):
