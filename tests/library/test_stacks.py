@@ -1,3 +1,4 @@
+import asyncio
 import gc
 import subprocess
 import sys
@@ -5,7 +6,10 @@ import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from poolwatch.runtime.gil import has_gil
+from poolwatch.tracking import frames
 from poolwatch.tracking.stacks import read_stacks
 from tests.servers.processes import wait_until
 
@@ -94,3 +98,11 @@ print(gc.isenabled())
 def test_a_collection_that_lets_other_threads_run_cannot_crash_or_hang_a_sample():
     done = subprocess.run([sys.executable, "-c", BUSY_WITH_GARBAGE], capture_output=True, text=True, timeout=60)
     assert (done.returncode, done.stdout) == (0, "True\n"), done.stderr
+
+
+def test_a_coroutine_that_runs_is_not_asked_what_it_awaits():
+    async def inner():
+        with pytest.raises(RuntimeError, match="begun to run"):
+            frames.of_coroutine(asyncio.current_task().get_coro())
+
+    asyncio.run(inner())

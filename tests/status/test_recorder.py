@@ -100,6 +100,14 @@ def test_it_keeps_the_worst_moment_the_deepest_cause_and_the_minutes_before(simu
     assert (queue[0], max(value for _, value in queue)) == ([EPOCH + 420, 1], 900)
 
 
+def test_it_is_not_named_for_what_turned_out_to_be_a_symptom(simulation):
+    loop = Finding("event-loop-blocked", "critical", "cause", "event_loop", "main", "Blocked", "", [])
+    simulation.passes(4, loop)
+    simulation.passes(4, STALL, replace(loop, role="effect"))
+    simulation.passes(4, loop)
+    assert simulation.archive.summaries()[0].kind == "stalled"
+
+
 def test_a_chronic_finding_does_not_swallow_the_outages_that_come_later(simulation):
     for _ in range(2):
         simulation.passes(1000, CHRONIC)

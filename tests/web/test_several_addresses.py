@@ -45,6 +45,16 @@ def test_if_one_address_is_taken_none_is_kept(serve):
         assert get(f"{server.url}/-/healthy")
 
 
+def test_an_address_given_twice_is_not_called_taken():
+    with pytest.raises(ConfigError, match="is given twice"):
+        poolwatch.serve([f"127.0.0.1:{free_port()}"] * 2, registry=CollectorRegistry())
+
+
+def test_an_empty_directory_as_from_an_unset_variable_is_refused():
+    done = subprocess.run([*under_run(None, "--incidents.directory="), "echo"], capture_output=True, text=True)
+    assert (done.returncode, "the path is empty" in done.stderr) == (2, True)
+
+
 def test_run_refuses_a_taken_address_or_a_bad_directory_before_the_program_starts(serve, tmp_path):
     (file := tmp_path / "file").touch()
     for flag, why in [

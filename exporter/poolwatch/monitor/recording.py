@@ -42,12 +42,14 @@ class Recording:
         self._changes_omitted = 0
         self._last_change: object = None
         self._evidence: dict[tuple[str, str, str], _Evidence] = {}
+        self._symptoms: set[tuple[str, str, str]] = set()  # Those of its causes that turned out to be none.
         self._series: dict[Subject, dict[str, Series]] = {}
 
     def note(self, at: float, own: Sequence[Finding], everything: Sequence[Finding]) -> None:
         """Figures in a finding's words change all the time, and make no change of it."""
         if own:
             self._end = at
+        self._symptoms.update(identity(one) for one in own if one.role == "effect" and identity(one) in self._evidence)
         if any(one.severity == "critical" for one in own):
             self._severity = "critical"
         state = verdict(everything), sorted((*identity(one), one.role, one.severity, one.site) for one in own)
@@ -63,7 +65,7 @@ class Recording:
     def is_news(self, cause: Finding) -> bool:
         if kept := self._evidence.get(identity(cause)):
             return _telling(cause) > _telling(kept.cause)
-        return len(self._evidence) < MAX_CAUSES or _distance(cause) < _distance(self._by_distance()[-1].cause)
+        return len(self._evidence) < MAX_CAUSES or self._distance(cause) < self._distance(self._by_distance()[-1].cause)
 
     def keep_if_worst(self, cause: Finding, now: Point, status: Callable[[], Json]) -> None:
         kept, held_up = self._evidence.get(identity(cause)), waiting(now[1])
@@ -118,9 +120,8 @@ class Recording:
         )
 
     def _by_distance(self) -> list[_Evidence]:
-        return sorted(self._evidence.values(), key=lambda one: _distance(one.cause))
+        return sorted(self._evidence.values(), key=lambda one: self._distance(one.cause))
 
-
-def _distance(cause: Finding) -> tuple[int, bool]:
-    """From the root. What first looks like a slow route may turn out to be a lock, and then end as a slow route."""
-    return depth(cause), not cause.site
+    def _distance(self, cause: Finding) -> tuple[bool, int, bool]:
+        """From the root. What first looks like a slow route may turn out to be a lock, and then end as a slow route."""
+        return identity(cause) in self._symptoms, depth(cause), not cause.site

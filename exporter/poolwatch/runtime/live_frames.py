@@ -4,8 +4,8 @@ import gc
 import sys
 from collections.abc import Callable
 from functools import partial
-from itertools import islice, takewhile
-from operator import attrgetter, call
+from itertools import compress, islice, takewhile
+from operator import attrgetter, call, not_
 from types import FrameType
 from typing import Any, TypeVar
 
@@ -43,3 +43,18 @@ def callers(frame: FrameType | None, limit: int = sys.maxsize) -> list[FrameType
 
 def self_of(frame: FrameType) -> Any:
     return _uncollected(partial(getattr, frame, "f_locals")).get("self")
+
+
+def of_greenlet(greenlet: Any) -> FrameType | None:
+    top: FrameType | None = _uncollected(partial(getattr, greenlet, "gr_frame"))
+    return top
+
+
+def while_suspended(coroutine: Any, awaited: Any, names: tuple[str, str]) -> list[tuple[Any, Any]]:
+    """These attributes of something that a task's coroutine awaits; or nothing, if it has begun to run.
+
+    Before 3.13, what a running one awaits is read from a stale stack. So the check and the read are one step, in C.
+    """
+    is_running = attrgetter("cr_running" if hasattr(coroutine, "cr_running") else "gi_running")
+    reads = map(attrgetter(*names), compress([awaited], map(not_, map(is_running, [coroutine]))))
+    return _uncollected(partial(list, reads))

@@ -45,15 +45,18 @@ def of_frame(frame: FrameType | None) -> Frames:
     return _frames([(one, one) for one in reversed(live_frames.callers(frame, _MAX_FRAMES))])
 
 
-def of_coroutine(awaited: Any) -> Frames:
-    pairs = []
+def of_coroutine(coroutine: Any) -> Frames:
+    pairs, awaited = [], coroutine
     for _ in range(_MAX_FRAMES):
         prefix = next((one for one in ("cr", "ag", "gi") if hasattr(type(awaited), f"{one}_frame")), None)
         if prefix:
-            if frame := getattr(awaited, f"{prefix}_frame"):
-                pairs.append((frame, awaited))
-            awaited = getattr(awaited, "gi_yieldfrom" if prefix == "gi" else f"{prefix}_await")
-        elif type(awaited).__name__.startswith(("async_generator_", "coroutine_wrapper", "anext_")):
+            names = f"{prefix}_frame", "gi_yieldfrom" if prefix == "gi" else f"{prefix}_await"
+            if not (found := live_frames.while_suspended(coroutine, awaited, names)):
+                raise RuntimeError("it has begun to run")
+            [(frame, inner)] = found
+            pairs += [(frame, awaited)] if frame else []
+            awaited = inner
+        elif pairs and type(awaited).__name__.startswith(("async_generator_", "coroutine_wrapper", "anext_")):
             awaited = next(iter(gc.get_referents(awaited)), None)  # It has no attribute for what it drives.
         else:
             break

@@ -147,10 +147,12 @@ class _Sample:
             if getattr(runner.get_coro(), "cr_running", False) and tracker and tracker.thread in self._threads:
                 return replace(self._read(tracker.thread, None), ident=ident, name=name, loop=loop, is_thread=False)
             found = frames.of_coroutine(runner.get_coro())
-        elif runner.gr_frame is None and not runner.dead:  # It has its thread, which is nearly always the only one.
+        elif (
+            top := live_frames.of_greenlet(runner)
+        ) is None and not runner.dead:  # It has its thread, which is nearly always the only one.
             return replace(self._read(self._real[0], None), ident=ident, loop=self._hub, is_thread=False)
         else:
-            found, loop = frames.of_frame(runner.gr_frame), self._hub
+            found, loop = frames.of_frame(top), self._hub
         start = library_part(found.lines)
         if ident not in self._threads:
             below = wait_among(found.variables(start)) or below
