@@ -108,6 +108,13 @@ def test_it_is_not_named_for_what_turned_out_to_be_a_symptom(simulation):
     assert simulation.archive.summaries()[0].kind == "stalled"
 
 
+def test_a_deeper_cause_is_logged_before_the_incident_closes(simulation, caplog):
+    simulation.passes(4, STALL)
+    simulation.passes(40, LOCK, replace(STALL, role="effect"))
+    wait_until(lambda: len(caplog.messages) == 2)
+    assert caplog.messages[1].endswith("has a deeper cause: critical lock-pile-up in database `db`, at `report.py:7`")
+
+
 def test_a_chronic_finding_does_not_swallow_the_outages_that_come_later(simulation):
     for _ in range(2):
         simulation.passes(1000, CHRONIC)

@@ -33,6 +33,7 @@ class _Open:
     recording: Recording
     opened_at: float
     last_seen: dict[tuple[str, ...], float] = field(default_factory=dict)  # Of each thing in trouble.
+    logged: set[tuple[str, str]] = field(default_factory=set)
     saved_at: float = -math.inf
     saved_as: State | None = None
 
@@ -131,8 +132,10 @@ class Recorder:
         if own:
             recording.keep_if_worst(own[0], point, lambda: self._describe(_own_first(latest, own)))
         self._archive.put(incident := recording.incident(state))
-        if not one.saved_as:
-            self._say("opened", incident.summary)
+        # A restart may come before it closes, and the log must have the cause by then.
+        if (cause := (incident.summary.link, incident.summary.subject)) not in one.logged:
+            self._say("has a deeper cause" if one.logged else "opened", incident.summary)
+            one.logged.add(cause)
         one.saved_at, one.saved_as = now, state
 
     def _end(self, one: _Open, state: State) -> None:
