@@ -115,6 +115,16 @@ def test_a_deeper_cause_is_logged_before_the_incident_closes(simulation, caplog)
     assert caplog.messages[1].endswith("has a deeper cause: critical lock-pile-up in database `db`, at `report.py:7`")
 
 
+def test_it_lasts_from_the_first_wait_until_only_figures_linger(simulation):
+    slow = Finding("operation-slow", "warning", "cause", "operation", "pay", "Slow", "", [])
+    simulation.passes(100)
+    simulation.passes(4, slow, parts=[OperationSnapshot("pay", 1, in_progress=1, oldest_at=92)])
+    simulation.passes(10, LOCK, replace(slow, role="effect", began_with="Locked"))
+    simulation.passes(60, replace(slow, began_with="Locked"))
+    simulation.passes(70)
+    assert simulation.spans() == [("lock-pile-up", 92, 112, "closed")]
+
+
 def test_a_chronic_finding_does_not_swallow_the_outages_that_come_later(simulation):
     for _ in range(2):
         simulation.passes(1000, CHRONIC)

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator, Mapping
 
-from poolwatch.diagnosis.findings import Subject
+from poolwatch.diagnosis.findings import Finding, Subject
 from poolwatch.diagnosis.observation import Observation
 
 Figures = Mapping[Subject, Mapping[str, float | None]]  # Each under its name in /api/status.
@@ -16,6 +16,20 @@ _WAITING = ("in_progress", "queue_size", "waiters", "lock_waiters")
 
 def point_of(seen: Observation) -> Point:
     return seen.at + seen.readings[-1].clock_offset, dict(_figures(seen))
+
+
+def waited(seen: Observation, finding: Finding) -> float:
+    """For how long its subject had kept work waiting, since a finding comes only once that is long."""
+    ages = [
+        *((("database", db.target), one.oldest_seconds) for db in seen.databases.snapshots for one in db.locks.waits),
+        *((("connection_pool", one.now.name), one.age(one.now.oldest_waiter_at)) for one in seen.connection_pools),
+        *((("executor", one.now.name), one.age(one.now.oldest_queued_at)) for one in seen.executors),
+        *((("event_loop", one.now.name), one.age(one.now.blocked_since)) for one in seen.event_loops),
+        *((("listener", one.now.name), one.age(one.now.oldest_queued_at)) for one in seen.listeners),
+        *((("operation", one.now.name), one.age(one.now.oldest_at)) for one in seen.operations),
+    ]
+    own = (age for subject, age in ages if subject == (finding.link, finding.subject))
+    return min(max(own, default=0.0), BEFORE_SECONDS)
 
 
 def waiting(figures: Figures) -> float:

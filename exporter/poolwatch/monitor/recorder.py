@@ -11,7 +11,7 @@ from poolwatch.diagnosis.findings import Finding
 from poolwatch.diagnosis.words import code, place, span
 from poolwatch.model.incidents import Json, State, Summary
 from poolwatch.monitor.archive import Archive
-from poolwatch.monitor.figures import History, point_of
+from poolwatch.monitor.figures import History, point_of, waited
 from poolwatch.monitor.jobs import JobQueue
 from poolwatch.monitor.monitor import Diagnosis, Monitor
 from poolwatch.monitor.recording import Recording
@@ -115,7 +115,9 @@ class Recorder:
                 *(one for one in newest_first if finding.severity != "critical" and one.is_easing(standing, now)),
                 *(newest_first if len(self._open) >= MAX_OPEN else ()),
             )
-            owner = owners[0] if owners else _Open(Recording(latest.at, self._service), now)
+            if not owners:
+                owners = (_Open(Recording(latest.at - waited(latest.seen, finding), self._service), now),)
+            owner = owners[0]
             owner.last_seen[_troubled(finding)] = now
             shares.setdefault(owner, []).append(finding)
             self._open = list(shares)

@@ -18,6 +18,7 @@ MAX_PLOTTED = 16  # Pools, databases and so on.
 MAX_POINTS = 120
 _CHANGE_BYTES = 4_000
 _EVIDENCE_BYTES = 160_000
+_LINGERING = ("operation-slow", "pool-was-short")  # Symptoms that the last minute's figures keep up for a while.
 _CHANGE_FIELDS = ("kind", "role", "severity", "link", "subject", "site", "headline")
 
 
@@ -47,7 +48,7 @@ class Recording:
 
     def note(self, at: float, own: Sequence[Finding], everything: Sequence[Finding]) -> None:
         """Figures in a finding's words change all the time, and make no change of it."""
-        if own:
+        if any(not (one.began_with and one.kind in _LINGERING and one.role == "cause") for one in own):
             self._end = at
         self._symptoms.update(identity(one) for one in own if one.role == "effect" and identity(one) in self._evidence)
         if any(one.severity == "critical" for one in own):
