@@ -9,7 +9,7 @@ demo: .venv/demo
 	@exec $(BIN)/poolwatch demo
 
 test: lint
-	$(BIN)/pytest -m "not slow" --numprocesses 3 --dist loadfile --no-loadscope-reorder --durations 10
+	$(BIN)/pytest -m "not slow" --numprocesses 4 --dist loadfile --no-loadscope-reorder --durations 10
 
 lint: .venv/dev
 	$(BIN)/ruff check

@@ -12,7 +12,7 @@ from tests.servers.processes import wait_until
 
 
 def test_every_scene_has_a_drill():
-    assert {drill.scene for drill in DRILLS} == set(SCENES)
+    assert {drill.scene for drill in DRILLS if not drill.program} == set(SCENES)
 
 
 def test_every_thread_ends_with_its_stage_even_in_a_deadlock():

@@ -208,3 +208,9 @@ def test_a_locked_sqlite_file_is_the_one_cause_of_a_loop_that_waits_in_a_finaliz
     found = findings(pool, loop, before=[pool, loop], stacks=[*workers, main])
     assert [(one.link, one.role) for one in found] == [("executor", "cause"), ("event_loop", "effect")]
     assert (found[0].severity, found[0].site) == ("critical", "/srv/database.py:238")
+
+
+def test_a_loop_that_imports_is_starting_which_is_neither_an_incident_nor_health():
+    main = stacks(1, Wait("import"), pool="", loop="main")
+    [top] = findings(EventLoopSnapshot("main", 1, blocked_since=NOW - 8), stacks=main)
+    assert (top.severity, top.is_trouble) == ("blind", False)

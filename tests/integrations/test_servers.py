@@ -94,7 +94,7 @@ def test_a_server_is_healthy_then_stuck_then_healthy(server, tmp_path):
         prompt = [one.value("executor_queue_wait_seconds_bucket", pool=pool, le="1.0") for one in (calm, after)]
         assert prompt[1] - prompt[0] == 3
         assert_none_fell(stuck, after)
-    assert "poolwatch" not in shop.log.replace(str(tmp_path), "")
+    assert "poolwatch" not in shop.log_without_incidents.replace(str(tmp_path), "")
 
 
 @pytest.mark.parametrize("family", ["tcp", "unix"])

@@ -102,6 +102,7 @@ def test_a_queue_that_refuses_counts_a_rejection(watcher, gate):
         pool.submit(int)
     watcher.expect("executor", queue_size=1)
     assert watcher.value("executor_tasks_rejected_total", reason="full") == 1
+    gate.set()  # Dropping the pool puts a sentinel in its queue, which needs room.
 
 
 def test_a_worker_stays_busy_when_someone_else_ends_its_future(watcher, gate):

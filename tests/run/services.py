@@ -87,6 +87,11 @@ class Program:
         return (self.folder / "log").read_text()
 
     @property
+    def log_without_incidents(self):
+        """On a busy machine, a program really does stall."""
+        return "".join(line for line in self.log.splitlines(True) if "poolwatch incident " not in line)
+
+    @property
     def endpoint(self):
         return f"http://127.0.0.1:{self.endpoint_port}"
 

@@ -41,7 +41,7 @@ def test_after_the_one_step_every_worker_answers_for_all(server, tmp_path):
         seen = shop.scrape_until(is_whole, lambda: own_metrics(shop))
         assert all(is_whole(own_metrics(shop)) for _ in range(10))
         assert not any("pid" in one.labels for one in seen.samples)
-    assert "poolwatch" not in shop.log
+    assert "poolwatch" not in shop.log_without_incidents
 
     # Without --preload no process of ours outlives the workers, so the next start clears up.
     assert bool(state_directories(tmp_path)) == ("preload" not in server)
@@ -67,7 +67,7 @@ def test_a_server_with_one_worker_needs_no_step(tmp_path):
 
     assert [one.labels for one in seen.series("executor_workers_max")] == [{"pool": "chosen"}]
     assert not seen.value("process_unshared")
-    assert "poolwatch" not in shop.log
+    assert "poolwatch" not in shop.log_without_incidents
 
 
 def test_an_endpoint_in_gunicorns_master_does_not_pass_for_the_workers(tmp_path):

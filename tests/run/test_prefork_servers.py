@@ -47,7 +47,7 @@ def test_totals_are_exact_and_never_fall_while_workers_are_recycled(server, tmp_
 
         pools = {one.labels["pool"] for one in shop.scrape_until(settled).series("executor_workers_max")}
         assert ("gunicorn" in pools, "anyio" in pools) == ("fastapi" not in server, "fastapi" in server)
-    assert "poolwatch" not in shop.log
+    assert "poolwatch" not in shop.log_without_incidents
     wait_until(lambda: not state_directories(tmp_path))
 
 

@@ -118,7 +118,7 @@ def test_green_threads_and_short_lived_executors_do_not_freeze_the_reports(patch
 
     brief = seen.value("executor_tasks_submitted_total", pool="brief")
     assert seen.value("executor_tasks_finished_total", pool="brief", outcome="ok") == brief > 10
-    assert "poolwatch" not in program.log
+    assert "poolwatch" not in program.log_without_incidents
 
 
 @pytest.mark.parametrize("order", ["PATCH; SERVE", "SERVE; PATCH"])

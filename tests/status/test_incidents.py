@@ -2,6 +2,7 @@
 
 import time
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
@@ -14,8 +15,8 @@ def age(since):
     return 0 if since is None else time.monotonic() - since
 
 
-def backed_up(app):
-    return age(app.executors[0].oldest_queued_at) > 5.5
+def backed_up(app, seconds=5.5):
+    return age(app.executors[0].oldest_queued_at) > seconds
 
 
 def stands_still(app):
@@ -30,7 +31,8 @@ def exports_fill_the_pool(app):
 # For each: how to know, without the page, that it is under way; the true cause; and words that name it.
 INCIDENTS = {
     "retry-loop": (lambda app: any(one.max_repeats >= 100 for one in app.operations), "retry-loop", "Key `task-"),
-    "queue-backlog/draining": (backed_up, "draining", "will be empty in about"),
+    # The monitor needs two readings from after the flood, and while calm it takes one every 5 s.
+    "queue-backlog/draining": (partial(backed_up, seconds=12), "draining", "will be empty in about"),
     "queue-backlog/slower-tasks": (backed_up, "slower-tasks", "would keep up"),
     "hidden-tail": (exports_fill_the_pool, "long-holds", "by `export`"),
     "nested-deadlock": (lambda app: app.executors[0].deadlocked, "deadlock", "will not recover"),

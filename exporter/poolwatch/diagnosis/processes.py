@@ -40,8 +40,8 @@ def blocked_loop(trend: Trend[EventLoopSnapshot], crowds: Crowds) -> Finding | N
     return Finding(
         "event-loop-blocked",
         # Its pools' waiters stand still with it, and it must not rank below them.
-        severity(critical=worst > thresholds.CONNECTION_ACQUIRE_CRITICAL_SECONDS and not is_starting),
-        "cause",
+        "blind" if is_starting else severity(critical=worst > thresholds.CONNECTION_ACQUIRE_CRITICAL_SECONDS),
+        "risk" if is_starting else "cause",  # A start is no incident, and no sign of health either.
         "event_loop",
         loop.name,
         f"Event loop {code(loop.name)} is {'blocked' if blocked > limit else 'blocked again and again'}",
